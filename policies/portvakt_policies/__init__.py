@@ -1,0 +1,1 @@
+"""What is allowed: vocabulary, rules and decisions. No I/O but loading a policy."""

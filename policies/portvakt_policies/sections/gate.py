@@ -1,0 +1,7 @@
+"""The `[gate]` table."""
+
+from portvakt_policies.section import Section
+
+
+class Gate(Section):
+    pass

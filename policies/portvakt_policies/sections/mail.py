@@ -1,0 +1,7 @@
+"""The `[mail]` table."""
+
+from portvakt_policies.section import Section
+
+
+class Mail(Section):
+    pass

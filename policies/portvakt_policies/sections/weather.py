@@ -1,0 +1,7 @@
+"""The `[weather]` table."""
+
+from portvakt_policies.section import Section
+
+
+class Weather(Section):
+    pass

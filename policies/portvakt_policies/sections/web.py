@@ -1,0 +1,7 @@
+"""The `[web]` table."""
+
+from portvakt_policies.section import Section
+
+
+class Web(Section):
+    pass

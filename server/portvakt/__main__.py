@@ -1,0 +1,3 @@
+from portvakt.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Holding, approval, staging and undo: one table, one state machine."""

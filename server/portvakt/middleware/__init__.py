@@ -1,0 +1,1 @@
+"""The guards, one a file. `pipeline.py` gives their order."""

@@ -1,0 +1,1 @@
+"""Finding injections and secrets in text."""

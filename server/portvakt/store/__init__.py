@@ -1,0 +1,1 @@
+"""Transactions, drivers and migrations."""
