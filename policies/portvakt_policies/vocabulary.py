@@ -50,6 +50,17 @@ class Question:
 
 
 @dataclass(frozen=True, slots=True)
+class Terms:
+    """Who may decide on a held call, and for how long."""
+
+    in_host: bool = False
+    self_approval: bool = False
+    approvers: tuple[tuple[str, ...], ...] = ()
+    """An approver has to be on each of these lists."""
+    expire_after: float = 24 * 3600
+
+
+@dataclass(frozen=True, slots=True)
 class Money:
     amount: Decimal
     currency: str
