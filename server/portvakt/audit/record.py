@@ -1,13 +1,15 @@
 """One entry of the log, before it is sealed."""
 
 import os
+import time
 from dataclasses import dataclass, field
 
 from portvakt_policies.vocabulary import Json
 
 
 def new_call_id() -> str:
-    return os.urandom(8).hex()
+    # The time comes first so that the index of calls grows at one end, however long the log is.
+    return f"{int(time.time()):08x}{os.urandom(6).hex()}"
 
 
 @dataclass(slots=True)
@@ -26,3 +28,14 @@ class Record:
     body: Json = field(default_factory=dict)
     customers: tuple[str, ...] = ()
     """Every customer that the body tells of, so that it can be erased."""
+
+
+def operator_record(act: str, body: Json) -> Record:
+    """An act of the person who runs this process."""
+    import getpass
+
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        user = "unknown"  # A container's user id may have no name.
+    return Record(new_call_id(), "admin", "", act, "", "done", {"user": user, **body})
