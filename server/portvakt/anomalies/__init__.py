@@ -1,0 +1,1 @@
+"""Noticing calls that are unlike an agent's usual ones."""
