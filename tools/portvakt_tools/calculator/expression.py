@@ -85,7 +85,7 @@ class _Reader:
         if depth > _DEEPEST:
             raise numbers.refusal(f"it is nested over {_DEEPEST} deep. Work it out in parts.")
         if self._token in _SUMS:
-            return _SUMS[self._take()](numbers.between(0), self._signed(depth + 1))
+            return _SUMS[self._take()](numbers.ZERO, self._signed(depth + 1))
         value = self._atom(depth + 1)
         if self._token == "!":
             self._take()

@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import reduce
 
 from portvakt_tools.calculator import numbers
-from portvakt_tools.calculator.numbers import Number, between, whole
+from portvakt_tools.calculator.numbers import ZERO, Number, between, whole
 
 _PI_ROUNDED_DOWN = Fraction("3.14159265358979323846264338327950288419716939937510582097494")
 _PI = between(_PI_ROUNDED_DOWN, _PI_ROUNDED_DOWN + Fraction(1, 10**59))
@@ -16,7 +16,7 @@ _LARGEST_FACTORIAL = 1500
 
 
 def _abs(a: Number) -> Number:
-    return between(max(a.low, -a.high, 0), max(-a.low, a.high))
+    return between(max(a.low, -a.high, ZERO.low), max(-a.low, a.high))
 
 
 def _round(a: Number, places: Number | None = None) -> Number:
@@ -49,7 +49,7 @@ def _log(a: Number, base: Number = _E) -> Number:
 
 
 def _sin(a: Number) -> Number:
-    if a == (0, 0):
+    if a == ZERO:
         return a
     turns = between(2 * round(a.low / (2 * _PI.low)))
     low, high = numbers.subtract(a, numbers.multiply(turns, _PI))
@@ -66,7 +66,7 @@ def _sin(a: Number) -> Number:
 
 
 def _cos(a: Number) -> Number:
-    return _ONE if a == (0, 0) else _sin(numbers.add(a, numbers.divide(_PI, between(2))))
+    return _ONE if a == ZERO else _sin(numbers.add(a, numbers.divide(_PI, between(2))))
 
 
 CONSTANTS = {"pi": _PI, "π": _PI, "e": _E}

@@ -30,6 +30,9 @@ class Number(NamedTuple):
         return self.low == self.high
 
 
+ZERO = Number(Fraction(0), Fraction(0))
+
+
 def refusal(reason: str) -> InvalidError:
     return InvalidError(f"expression: {reason}")
 
@@ -115,7 +118,7 @@ def _rising(function: Callable[[Decimal], Decimal], a: Number) -> Number:
 def exp(a: Number) -> Number:
     if max(-a.low, a.high) > MOST_DIGITS * math.log(10):
         raise too_large()
-    return between(1) if a == (0, 0) else _rising(_NEAREST.exp, a)
+    return between(1) if a == ZERO else _rising(_NEAREST.exp, a)
 
 
 def ln(a: Number) -> Number:
@@ -125,7 +128,7 @@ def ln(a: Number) -> Number:
 
 
 def power(base: Number, exponent: Number) -> Number:
-    if base == (0, 0) and exponent != (0, 0):
+    if base == ZERO and exponent != ZERO:
         return base if exponent.low > 0 else divide(between(1), base)
     if exponent.is_exact and exponent.low.denominator == 1:
         return _whole_power(base, exponent.low.numerator)

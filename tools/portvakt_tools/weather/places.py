@@ -28,6 +28,7 @@ _COORDINATES = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _HOW = 'Give a town, as in "Bergen, Norway", or latitude and longitude, as in "60.39, 5.32".'
+_NOT_A_TOWN = f"place: that is a country or region. {_HOW}"
 
 
 class Found(NamedTuple):
@@ -48,6 +49,8 @@ def find(text: str) -> Found:
     for name, qualifiers in _readings(parts):
         if found := _choose(name, qualifiers):
             return found
+    if table.areas_called(spelling.plain(text)):
+        raise InvalidError(_NOT_A_TOWN)
     similar = _suggestions(_similar(parts[0]))
     offer = f" Did you mean {'; '.join(similar)}?" if similar else ""
     raise InvalidError(f"place: no such town is known.{offer} {_HOW}")
@@ -109,8 +112,9 @@ def _choose(name: str, qualifiers: list[str]) -> Found | None:
     others = [rival for _, rival in rivals]
     choices = "; ".join(_suggestions([best, *others]))
     if not qualifiers and _is_area_elsewhere(name, best):
-        raise InvalidError(f"place: that is a country or region. {_HOW} Towns so named: {choices}.")
-    if rivals and weight < rivals[0][0] * _CLEAR_LEAD:
+        raise InvalidError(f"{_NOT_A_TOWN} Towns so named: {choices}.")
+    # A region that we do not know may be the very thing that tells rivals apart.
+    if rivals and (weight < rivals[0][0] * _CLEAR_LEAD or not all(areas)):
         raise InvalidError(f"place: the name is ambiguous. Call again with one of: {choices}.")
     note = "" if all(areas) else "The region was not recognised and was ignored: check `place`."
     return Found(best, _suggestions(others), note)
