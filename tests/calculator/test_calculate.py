@@ -53,9 +53,10 @@ def test_results(expression, result):
     assert calculate(expression) == result
 
 
-def test_a_power_too_long_to_hold_is_rounded():
-    number, remark = calculate("1000 * (1 + 0.05/365) ** (365*30)").split(" ", 1)
-    assert float(number) == pytest.approx(1000 * (1 + 0.05 / 365) ** (365 * 30))
+@pytest.mark.parametrize("periods", [12, 365])
+def test_a_result_too_long_to_read_or_hold_is_rounded(periods):
+    number, remark = calculate(f"1000 * (1 + 0.05/{periods}) ** ({periods}*30)").split(" ", 1)
+    assert float(number) == pytest.approx(1000 * (1 + 0.05 / periods) ** (periods * 30))
     assert "rounded" in remark
 
 
@@ -111,7 +112,10 @@ trees = st.recursive(
 @given(trees)
 def test_arithmetic_agrees_with_fractions(tree):
     expression, value = tree
-    assert Fraction(calculate(expression).split()[0]) == value
+    assert evaluate(expression) == (value, value)
+    shown, _, remark = calculate(expression).partition(" ")
+    tolerance = abs(value) / 10**19 if remark.startswith("(rounded") else 0
+    assert abs(Fraction(shown) - value) <= tolerance
 
 
 @given(st.sampled_from(["sqrt", "exp", "log", "log2", "sin", "cos", "tan"]), st.floats(0.001, 500))

@@ -19,6 +19,7 @@ _DOWN = Context(_WORKING_DIGITS, ROUND_FLOOR)
 _UP = Context(_WORKING_DIGITS, ROUND_CEILING)
 _NEAREST = Context(_WORKING_DIGITS)
 _SHOWN = Context(20)
+_READABLE_FRACTION_BITS = 333  # 100 digits.
 
 
 class Number(NamedTuple):
@@ -174,7 +175,8 @@ def show(number: Number) -> str:
         value = number.low
         if pow(10, value.denominator.bit_length(), value.denominator) == 0:  # The decimals end.
             return f"{_decimal(value, Context(2 * _MOST_BITS)):f}"
-        return f"{value} ≈ {low} (the fraction is exact; the decimal is rounded)"
+        if _bits(value) <= _READABLE_FRACTION_BITS:
+            return f"{value} ≈ {low} (the fraction is exact; the decimal is rounded)"
     if low == high:
         return f"{low} (rounded to {_SHOWN.prec} significant digits)"
     if max(-number.low, number.high) < Fraction(1, 10**40):
