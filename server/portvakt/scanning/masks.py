@@ -1,17 +1,34 @@
-"""Swaps secrets for stable placeholders, and back."""
+"""Swaps secrets for stable placeholders, and back.
+
+Nothing is stored. A placeholder is explained by masking the file's present text again.
+"""
 
 import hmac
 import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
+from functools import cached_property
+from itertools import accumulate, count
 
+from portvakt.scanning import assignments
+from portvakt.scanning.patterns import from_utf8, utf8
+from portvakt.scanning.secrets import Finder, Secret
 from portvakt_policies.errors import DeniedError
 from portvakt_policies.sections.masking import Masking
 
-_PLACEHOLDER = re.compile(r"__masked_[a-z0-9_-]{1,40}?_[0-9a-f]{16}__")
-_SECRET = re.compile(r"\b(?:AKIA[A-Z0-9]{16}|(?:ghp|sk_live)_[A-Za-z0-9]{20,})")
+# Plain in JSON, YAML, .env, URLs and shells. No two can overlap, since only the start has an M.
+_PLACEHOLDER = re.compile(rb"MASKED_[a-z0-9-]{1,40}_[0-9a-f]{16}")
+_LINE = re.compile(rb"[^\r\n]+")
+_REPEAT = "repeated"
+"""The rule of a value that is masked only because it is a secret elsewhere in the text."""
+_MOST_REPEATED = 200
+"""Each value costs a pass over the text."""
+_ROUNDS = 4
 
 
 def has_placeholder(text: str) -> bool:
-    return "__masked_" in text and _PLACEHOLDER.search(text) is not None
+    return "MASKED_" in text and _PLACEHOLDER.search(utf8(text)) is not None
 
 
 class Masker:
@@ -19,26 +36,169 @@ class Masker:
 
     def __init__(self, key: bytes, settings: Masking) -> None:
         self._key = key
-        self._fields = settings.customer_fields
+        self._settings = settings
+        self._fields = {name.casefold() for name in settings.customer_fields}
 
-    def _placeholder(self, rule: str, value: str) -> str:
-        digest = hmac.digest(self._key, value.encode(errors="surrogatepass"), "sha256")
-        return f"__masked_{rule}_{digest[:8].hex()}__"
+    @cached_property
+    def _finder(self) -> Finder:
+        return Finder(self._settings)
 
     def mask(self, text: str) -> str:
-        return _SECRET.sub(lambda found: self._placeholder("token", found[0]), text)
+        """The text with each secret replaced, or the same object. Lines are kept."""
+        return self._mask(text, "")
+
+    def _mask(self, text: str, name: str) -> str:
+        data = utf8(text)
+        secrets = self._secrets(data, name)
+        if not secrets:
+            return text
+        return from_utf8(_replace(data, secrets, self._placeholders(data, secrets)))
 
     def mask_value(self, name: str, value: str) -> str:
-        if name.lower() == "password" and not has_placeholder(value):
-            return self._placeholder("password", value)
-        return self.mask(value)
+        """Mask a string that stands under the key `name`, as in a JSON object."""
+        if self._fields and name.casefold() in self._fields:
+            return self.field(name, value)
+        rule = assignments.rule_for(name[-100:])
+        if name.lower() in ("authorization", "cookie", "set-cookie"):
+            rule = "secret"
+        if (
+            rule
+            and assignments.is_secret(rule, value)
+            and not self._finder.is_excepted(rule, name, value)
+        ):
+            return self._whole(rule, value)
+        return self._mask(value, name)
 
     def field(self, name: str, value: str) -> str:
-        return self._placeholder("field", value) if name in self._fields else value
+        """A placeholder if the policy masks this customer field, and otherwise the value."""
+        if name.casefold() not in self._fields:
+            return value
+        return self._whole(re.sub("[^a-z0-9]", "-", name.lower())[:40], value)
 
     def restore(self, text: str, present: str) -> str:
-        for value in _SECRET.findall(present):
-            text = text.replace(self._placeholder("token", value), value)
-        if has_placeholder(text):
-            raise DeniedError("This file does not hold that masked value.", rule="masking")
-        return text
+        """Put back the secrets of a file's `present` text in the `text` that will replace it."""
+        if not has_placeholder(text):
+            return text
+        old, new = utf8(present), utf8(text)
+        secrets = self._secrets(old)
+        values = {
+            placeholder: old[secret.start : secret.end]
+            for secret, placeholder in zip(secrets, self._placeholders(old, secrets), strict=True)
+        }
+        literal = set(_PLACEHOLDER.findall(old))
+        places = [found for found in _PLACEHOLDER.finditer(new) if found[0] not in literal]
+        for place in places:
+            if place[0] not in values:
+                raise DeniedError(
+                    f"{place[0].decode()} stands for no value in this file. A masked value cannot "
+                    "be copied between files. If the file has changed, read it again.",
+                    rule="masking",
+                )
+        spans = [Secret(*place.span(), "") for place in places]
+        restored = _replace(new, spans, (values[place[0]] for place in places))
+
+        # Judged by position, not by searching for values, so a refusal confirms no guess.
+        hidden = {(start, end): rule for start, end, rule in self._secrets(restored)}
+        repeats = Counter(old[start:end] for start, end, rule in secrets if rule == _REPEAT)
+        shift = 0
+        for place in places:
+            value, start = values[place[0]], place.start() + shift
+            shift += len(value) - len(place[0])
+            rule = hidden.get((start, start + len(value)))
+            repeats[value] -= rule == _REPEAT
+            if rule is None or repeats[value] < 0:
+                raise DeniedError(
+                    f"After this change the value behind {place[0].decode()} would be altered or "
+                    "readable. Keep its name and quotes, and join nothing to it, or remove it.",
+                    rule="masking",
+                )
+        return from_utf8(restored)
+
+    def _secrets(self, data: bytes, name: str = "") -> list[Secret]:
+        """What to mask, in order and apart."""
+        found = self._finder.find(data, name)
+        if not found:
+            return found
+        secrets = _tidy(data, found)
+        secrets = _tidy(data, [*secrets, *_repeats(data, secrets)])
+        # A placeholder changes how its neighbours read. Masking twice must find no more.
+        for _ in range(_ROUNDS if secrets else 0):
+            placeholders = self._placeholders(data, secrets)
+            masked = _replace(data, secrets, placeholders)
+            more = _tidy(masked, self._finder.find(masked, name))
+            if not more:
+                break
+            growth = (
+                len(new) - (old.end - old.start)
+                for old, new in zip(secrets, placeholders, strict=True)
+            )
+            shifts = [0, *accumulate(growth)]
+            ends = [secret.end + shift for secret, shift in zip(secrets, shifts[1:], strict=True)]
+            for start, end, rule in more:
+                shift = shifts[bisect_right(ends, start)]
+                secrets.append(Secret(start - shift, end - shift, rule))
+            secrets = _tidy(data, [*secrets, *_repeats(data, secrets)])
+        return secrets
+
+    def _placeholders(self, data: bytes, secrets: list[Secret]) -> list[bytes]:
+        taken = set(_PLACEHOLDER.findall(data))
+        rules = {data[start:end]: rule for start, end, rule in secrets if rule != _REPEAT}
+        return [
+            self._placeholder(rules.get(data[start:end], rule), data[start:end], taken)
+            for start, end, rule in secrets
+        ]
+
+    def _placeholder(self, rule: str, value: bytes, taken: Container[bytes] = ()) -> bytes:
+        """If a text quotes its own secret's placeholder, the secret gets another."""
+        prefix = b"MASKED_" + rule.replace("_", "-").encode() + b"_"
+        digests = (hmac.digest(self._key, b"%d:%b" % (n, value), "sha256") for n in count())
+        names = (prefix + digest[:8].hex().encode() for digest in digests)
+        return next(name for name in names if name not in taken)
+
+    def _whole(self, rule: str, value: str) -> str:
+        def replace(line: re.Match[bytes]) -> bytes:
+            return line[0] if _PLACEHOLDER.fullmatch(line[0]) else self._placeholder(rule, line[0])
+
+        masked = from_utf8(_LINE.sub(replace, utf8(value)))
+        return value if masked == value else masked
+
+
+def _replace(data: bytes, spans: list[Secret], replacements: Iterable[bytes]) -> bytes:
+    parts, done = [], 0
+    for span, replacement in zip(spans, replacements, strict=True):
+        parts += data[done : span.start], replacement
+        done = span.end
+    return b"".join((*parts, data[done:]))
+
+
+def _tidy(data: bytes, found: list[Secret]) -> list[Secret]:
+    """Sort, leave placeholders alone, join what overlaps and split at line ends."""
+    taken = [match.span() for match in _PLACEHOLDER.finditer(data)] if found else []
+    ends = [end for _, end in taken]
+    joined: list[Secret] = []
+    for secret in sorted(found, key=lambda secret: (secret.start, -secret.end)):
+        following = bisect_right(ends, secret.start)
+        if secret.start >= secret.end or (
+            following < len(taken) and taken[following][0] < secret.end
+        ):
+            continue
+        if not joined or secret.start >= joined[-1].end:
+            joined.append(secret)
+        elif secret.end > joined[-1].end:
+            joined[-1] = joined[-1]._replace(end=secret.end)
+    return [
+        Secret(*line.span(), rule)
+        for start, end, rule in joined
+        for line in _LINE.finditer(data, start, end)
+    ]
+
+
+def _repeats(data: bytes, secrets: list[Secret]) -> Iterator[Secret]:
+    """Other places that hold these values. A plain word, such as `postgres`, is left there."""
+    values = dict.fromkeys(data[start:end] for start, end, _ in secrets if 8 <= end - start <= 200)
+    telling = [value for value in values if len(value) >= 16 or not value.isalpha()]
+    for value in telling[:_MOST_REPEATED]:
+        end = 0
+        while (start := data.find(value, end)) >= 0:
+            end = start + len(value)
+            yield Secret(start, end, _REPEAT)

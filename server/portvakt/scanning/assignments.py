@@ -1,0 +1,183 @@
+"""Values that are secret because of the name that they stand under.
+
+The hard part is telling `password = hunter2` in a settings file from `password = entered` in a
+program. The file's name is no help, since a move would then unmask it.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from portvakt.scanning.patterns import compiled
+
+_PASSWORD = r"pass(?:word|wd|phrase|ord|code)?|pwd|_pw|l(?:o|ö|Ö)senord"
+_KEY = (
+    r"(?:api|access|account|app|auth|client|encryption|license|master|private|secret|shared"
+    r"|signing|subscription)[_ -]?key(?:_base|-data)?|api-?n(?:ø|o)kkel|api-?nyckel"
+)
+_WORD = rf"(?:(?i:{_PASSWORD}|{_KEY}|secret|token|credentials?|_auth)|_KEY)"
+_STAGE = r"(?i:[_-]?(?:[0-9]|prod|production|live|dev|test|staging|old|new|value))?"
+_QUOTE = r"""\\?["'`]"""
+_LINK = "|".join(
+    (
+        rf"(?:{_QUOTE}\]?|\*\*)?[ \t]*(?::=|=>|\?=|=|:(?:\*\*)?)[ \t]*",
+        r": ?(?:str|string|String|&str|Final) ?= ?",
+        r":[ \t]*[|>]-?\r?\n[ \t]+",  # A YAML block.
+        r"""["']?,?\s+["']?value["']?[:=] ?""",  # Name and value as two fields.
+        r">",
+        r" (?:is|er|är):? ",
+    )
+)
+ASSIGNMENT = (
+    rf"({_WORD}{_STAGE})({_LINK})[^\s=>]"
+    rf"""|((?:PASSWORD|SECRET|TOKEN|_KEY))(["'], ?)["']"""  # define("DB_PASSWORD", "...")
+    r"|(--(?:password|token|api-key|secret)|login \S+\s+password|ENV \w*(?:PASSWORD|TOKEN))( +)\S"
+)
+
+_NAME_START = re.compile(rb"[\w.-]*")
+_QUOTED = {
+    b'"': rb'(?:[^"\\\r\n]|\\.)*+',
+    b"'": rb"(?:[^'\\\r\n]|\\.|'')*+",
+    b"`": rb"[^`\r\n]*+",
+    b'\\"': rb'(?:[^"\\\r\n]|\\[^"\r\n])*+',
+    b'"""': rb'(?:(?!""")[^\r\n])*+',
+}
+_OPENING = re.compile(rb'''[bru]?("""|\\"|["'`])''')
+_TO_LINE_END = re.compile(rb"\S+(?:[ \t]+(?![#\\]|&&|\w+=)\S+)*+")
+_TO_SPACE = re.compile(rb"\S+")
+_TO_DELIMITER = re.compile(rb"""[^\s"'`&;,<\\)]*""")
+_LINE_START = re.compile(rb"(?:^|\n)(?:\xef\xbb\xbf)?([ \t]*)(?:[#+>-] ?|export |set |ENV )?\Z")
+_LINE_END = re.compile(rb"[ \t]*(?:[\r\n]|\Z)|[ \t]+[#;]")
+
+_NOT_SECRET_NAME = re.compile(
+    r"(?:page|next|prev|continuation|cursor|sync|idempotency|public|publishable|cache|primary"
+    r"|foreign|sort|partition|gpg)[_-]?(?:token|key)$|(?:by|com|sur|first|second|multi)_?pass$"
+)
+_STAND_IN = re.compile(
+    r"(?i)\$\{.*|\$\(.*|\$(?-i:[A-Z_][A-Z_0-9]*|[a-z_]+)|\{\{.*|#?\{[\w.\[\]!]*\}|<.*>|%\(?\w+[%)]s?"
+    r"|[\W_]*|x+|.*(?:\.\.\.|…|\*\*\*|xxxx).*|(?:your|insert|enter|replace)[ _-].*|\[\w+\]"
+    r"|true|false|null|none|nil|undefined|yes|no|on|off|required|optional|string|redacted"
+    r"|[~^<>=v ]*\d+\.[\dx]+\.[\dx]+(?:[ +-].*)?|[~^][\d.]+|(?:workspace|npm|file|env):.*"
+    r"|(?:~|\.\.?)/.*|(?-i:/[a-z]+(?:/[\w.-]*)+)|https?://.*"
+)
+_TYPE = re.compile(
+    r"str|bytes|bool|boolean|int|number|any|object|text|unknown|never|[A-Z][a-z]+(?:[A-Z][a-z]+)*"
+)
+_CODE = re.compile(
+    r"[!*&@(\[{-]*(?:[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[A-Za-z_$]\w*)*)?[(\[{<].*"
+    r"|[A-Za-z_$][\w$]*(?:(?:[?!]?\.|->|::)[A-Za-z_$#][A-Za-z_]*\d{0,2})+\W*"
+    r"|[*&!]?_*[A-Za-z]+(?:_[A-Za-z]+\d{0,2})*_*[,;:.)}\]]+|[*&!:]\w+|.*[,;]|0x\w+"
+)
+_WORDS = re.compile(r"[\W_]*(?:(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+)\d{0,2}(?:[\W_]+|$|(?=[A-Z])))+")
+_LABEL = re.compile(r"(?i)pass(?:word|ord|phrase|wort)|l[oö]senord|secret|token|key")
+_JUDGED = 300
+"""Bytes of a value that decide whether it is secret. This keeps hostile lines linear."""
+
+
+@lru_cache(maxsize=1024)
+def rule_for(name: str) -> str | None:
+    """The rule that masks values under this name, if any."""
+    lower = name.lower()
+    if _NOT_SECRET_NAME.search(lower) or not compiled(rf"{_WORD}{_STAGE}$").search(_bytes(name)):
+        return None
+    if compiled(rf"(?:{_PASSWORD}){_STAGE}$").search(_bytes(lower)):
+        return "password"
+    return "secret" if "secret" in lower else "token"
+
+
+def _bytes(name: str) -> bytes:
+    return name.encode(errors="replace")
+
+
+def is_secret(rule: str, value: str) -> bool:
+    """Whether a string under a secret's name is one, and not a label, template or version."""
+    value = value[:_JUDGED]
+    if len(value) < 3 or _STAND_IN.fullmatch(value):
+        return False
+    if rule == "token":  # Parsers and language models have tokens too.
+        return len(value) >= 8 and " " not in value and _is_random(value)
+    is_label = _LABEL.search(value) and not re.search(r"\d", value)
+    return not (is_label and re.search(r"\s|^[A-Z][a-zö]+:?$|^[A-Z_]+$|^password$", value))
+
+
+def _is_random(value: str) -> bool:
+    return bool(re.search(r"\d{3}", value)) or (
+        value.isascii() and not _WORDS.fullmatch(value) and bool(re.search(r"\w{6}|\d", value))
+    )
+
+
+def assigned(data: bytes) -> Iterator[tuple[str, int, int]]:
+    """The rule, start and end of each secret value."""
+    done = 0
+    for found in compiled(ASSIGNMENT).finditer(data):
+        if found.start() < done:
+            continue
+        group = next(group for group in (1, 3, 5) if found.start(group) >= 0)
+        word, (link, start) = found.start(group), found.span(group + 1)
+        before = data[max(0, word - 100) : word]
+        prefix = _end(_NAME_START, before[::-1], 0)
+        name = data[word - prefix : link].decode(errors="replace")
+        rule = rule_for(name)
+        if rule is None:
+            continue
+        line = _LINE_START.search(before, 0, len(before) - prefix)
+        span = _value(data, start, rule, name, data[link:start], line)
+        if span:
+            done = span[1]
+            yield rule, *span
+
+
+def _end(pattern: re.Pattern[bytes], data: bytes, start: int, most: int | None = None) -> int:
+    found = pattern.match(data, start, start + most if most else len(data))
+    return found.end() if found else start
+
+
+def _value(
+    data: bytes, start: int, rule: str, name: str, link: bytes, line: re.Match[bytes] | None
+) -> tuple[int, int] | None:
+    # NAME=value on a line of its own is a setting, whatever the value looks like.
+    is_variable = bool(line) and link == b"=" and name.isupper()
+    opening = _OPENING.match(data, start)
+    if opening:
+        start, extent = opening.end(), re.compile(_QUOTED[opening[1]])
+    elif link == b">":
+        extent = re.compile(rb"[^<\r\n]*+(?=</)")
+    elif is_variable:
+        extent = _TO_LINE_END
+    else:
+        extent = _TO_SPACE if line else _TO_DELIMITER
+    end = _end(extent, data, start, _JUDGED)
+    value = data[start:end].decode(errors="replace")
+    if is_variable and not name.endswith("_KEY"):
+        secret = len(value) >= 3 and not _STAND_IN.fullmatch(value) and not value.endswith(",")
+        secret = secret and not re.fullmatch(r"[\w.]+[(\[].*[)\]]", value)
+    elif not is_secret(rule, value):
+        secret = False
+    elif link.strip(b": ") in (b"is", b"er", "är".encode()):
+        secret = bool(re.search(r"\d", value)) and len(value) >= 6
+    elif opening:
+        # In `"password=" + entered + "&"` the quote closes a string.
+        secret = not re.match(r"[\s,;)\]}]|[+.] ?[$\w]+ ?[+.]", value)
+    elif is_variable or link == b">":
+        secret = True
+    else:
+        alone = line if _LINE_END.match(data, end) else None
+        secret = _is_literal(value, name, link, alone, data[end : end + 1])
+    return (start, _end(extent, data, start)) if secret else None
+
+
+def _is_literal(
+    value: str, name: str, link: bytes, alone: re.Match[bytes] | None, after: bytes
+) -> bool:
+    """Whether a value without quotes is data, and not code or the first word of a sentence."""
+    if len(value) < 4 or _CODE.fullmatch(value):
+        return False
+    if re.search(r"\d", value) or re.search(r"\w[!@#$%^&*]", value):
+        is_name = re.fullmatch(r"[A-Za-z_]+\d{1,2}", value) and _LABEL.search(value)
+        return bool(alone) or not (is_name or after in (b",", b")"))
+    if _TYPE.fullmatch(value) or value.lower().strip("_") in name.lower():
+        return False
+    if alone is None:
+        return link == b"=" and after == b";" and name[0].isupper()  # A connection string.
+    # Programs indent their assignments, and settings files mostly do not.
+    return b":" in link or (not alone[1] and "_" not in value and not name.startswith("self."))
