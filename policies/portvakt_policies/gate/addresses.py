@@ -1,4 +1,4 @@
-"""Hosts, URLs and recipients in one form each. What two programs could read differently has none."""
+"""Hosts, URLs and recipients in one form each. An ambiguous one has no form."""
 
 import re
 from collections.abc import Collection
