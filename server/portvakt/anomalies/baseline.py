@@ -3,12 +3,10 @@
 import json
 from dataclasses import dataclass, field
 
-HABIT_DAYS = 3
-"""On how many earlier days something must have happened to count as a habit. A sitting that
-crosses midnight reaches only one."""
-HABIT_MEMORY_DAYS = 30
-WORKDAYS_KEPT = 60
-_USUAL_SHARE = 0.95
+_HABITS = ((3, 7), (6, 60))
+"""A habit has shown on 3 of the last 7 days, or, like a weekly job, on 6 of the last 60. Today
+does not count, so one sitting reaches at most one."""
+_DAYS_KEPT = 61
 _SAMPLES_KEPT = 2000
 _VERSION = 1
 _MAX_STATE = 64 * 1024
@@ -21,9 +19,9 @@ def bucket(value: int) -> int:
     return value if value < 16 else ((value - 1) | ((1 << value.bit_length() - 4) - 1)) + 1
 
 
-def usual(histogram: Histogram) -> int:
-    """The value that 19 in 20 stay within. An average would call every large file odd."""
-    above = sum(histogram.values()) * (1 - _USUAL_SHARE)
+def usual(histogram: Histogram, percent: int) -> int:
+    """The value that `percent` in 100 stay within. An average would call every large file odd."""
+    above = sum(histogram.values()) * (100 - percent) // 100
     for value in sorted(histogram, reverse=True):
         above -= histogram[value]
         if above < 0:
@@ -49,8 +47,8 @@ class Baseline:
     def is_habit(self, kind: str, today: int, size: int) -> bool:
         """Whether it has lately happened on several days, at half this size or more."""
         days = self.oddities.get(kind, {})
-        alike = [day for day, seen in days.items() if 2 * seen >= size]
-        return sum(today - HABIT_MEMORY_DAYS <= day < today for day in alike) >= HABIT_DAYS
+        ages = [today - day for day, seen in days.items() if 2 * seen >= size]
+        return any(sum(0 < age <= span for age in ages) >= needed for needed, span in _HABITS)
 
     def add(self, other: "Baseline") -> None:
         self.calls += other.calls
@@ -66,9 +64,9 @@ class Baseline:
     def fade(self) -> None:
         """Let recent work outweigh old, which also bounds the size."""
         self.lengths, self.rates = _faded(self.lengths), _faded(self.rates)
-        self.hours = _latest(self.hours, WORKDAYS_KEPT)
+        self.hours = _latest(self.hours)
         for kind, days in self.oddities.items():
-            self.oddities[kind] = _latest(days, HABIT_MEMORY_DAYS + 1)
+            self.oddities[kind] = _latest(days)
 
     def dump(self) -> str:
         parts = [_VERSION, self.calls, self.lengths, self.rates, self.hours, self.oddities]
@@ -92,8 +90,8 @@ def _faded(histogram: Histogram) -> Histogram:
     return histogram
 
 
-def _latest(days: dict[int, int], count: int) -> dict[int, int]:
-    return dict(sorted(days.items())[-count:])
+def _latest(days: dict[int, int]) -> dict[int, int]:
+    return dict(sorted(days.items())[-_DAYS_KEPT:])
 
 
 def _numbers(table: object) -> dict[int, int]:

@@ -137,8 +137,9 @@ def _encoding(run: bytes) -> str | None:
             return "hex"
         return None
     tail = run[-_SHORTEST_RUN:].translate(_URL_SAFE, b"\r\n")
-    if any(_is_text(binascii.a2b_base64(tail[at : at + 40])) for at in range(4)):
-        return "base64"
+    for alignment in range(4):
+        if _is_text(binascii.a2b_base64(tail[alignment : alignment + 40])):
+            return "base64"
     if len(run) <= _LONGEST_HASH or len(set(run)) < 24:
         return None
     upper, lower, digit, other = (

@@ -4,11 +4,12 @@ from collections import OrderedDict
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from portvakt.anomalies.alerts import Alert, storable
+from portvakt.anomalies.alerts import Alert
 from portvakt.anomalies.baseline import Baseline, bucket, usual
 from portvakt.anomalies.characters import ENCODED, flatten, odd_run
 from portvakt.anomalies.memory import Memory
-from portvakt.anomalies.recent import MINUTE, Episode, Minute, put
+from portvakt.anomalies.recent import MINUTE, Pace, put
+from portvakt.anomalies.troubles import Trouble, Troubles
 from portvakt.store.database import Transaction
 from portvakt_policies.vocabulary import Json
 
@@ -17,8 +18,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Alert", "Watcher"]
 
-CALM_SECONDS = 300
-"""A burst or spike lasts until the session has been calm for this long."""
 REPORT_AGAIN_SECONDS = 4 * 3600
 LENGTH_SAMPLES = 20
 # Five times a tiny figure is still tiny, so "usual" is never taken as less than these.
@@ -29,7 +28,13 @@ _HOUR, _DAY = 3600, 86400
 # Two hours either way, which also covers summer time.
 _NEAR = [sum(1 << (hour + step) % 24 for step in range(-2, 3)) for hour in range(24)]
 
+_LASTING = (
+    Alert("rate_spike", "This session has just called a tool far faster than usual.", repeat=True),
+    Alert("refusal_burst", "This session has just had a burst of refused calls.", repeat=True),
+)
+
 _Pair = tuple[Baseline, Baseline]
+"""What `Memory.open` returns."""
 
 
 class Watcher:
@@ -38,18 +43,20 @@ class Watcher:
     def __init__(self, settings: "Anomalies") -> None:
         self.settings = settings
         self._memory = Memory()
-        self._minutes: OrderedDict[int, Minute] = OrderedDict()
-        self._refusals: OrderedDict[int, list[float]] = OrderedDict()
-        self._episodes: OrderedDict[int, Episode] = OrderedDict()
+        self._pace = Pace(self._memory)
+        self._troubles = Troubles(self._memory.lock)
+        self._reported: OrderedDict[int, float] = OrderedDict()
         self._workdays: OrderedDict[int, tuple[Baseline, int, int, int]] = OrderedDict()
 
     @property
     def dirty(self) -> bool:
         """True until a later `flush` has seen that the last one was committed."""
-        return self._memory.dirty
+        return self._memory.dirty or self._troubles.dirty
 
     def load(self, tx: Transaction) -> None:
+        """Take in what has been stored since the last `load` or `flush`."""
         self._memory.load(tx)
+        self._troubles.load(tx)
 
     def flush(self, tx: Transaction) -> None:
         """Add what was learnt here to the stored baselines, and take in what others learnt.
@@ -57,6 +64,7 @@ class Watcher:
         Call it once in a write transaction. If that is rolled back, the next call makes up for it.
         """
         self._memory.flush(tx)
+        self._troubles.flush(tx)
 
     def observe(
         self, agent: str, session: str, tool: str, arguments: Json, now: float
@@ -71,7 +79,7 @@ class Watcher:
         settings = self.settings
         found: list[Alert | None] = []
         with self._memory.lock:
-            minute = self._count(agent, session, tool, now)
+            minute = self._pace.count(agent, session, tool, now)
             whole, one = self._memory.open(agent, ""), self._memory.open(agent, tool)
             if run:
                 found.append(_odd_characters(one, day, run))
@@ -85,8 +93,10 @@ class Watcher:
                     found.append(self._unusual_hours(agent, whole, hours, now))
                 if minute.calls + minute.before > LEAST_USUAL_RATE * settings.rate_factor:
                     found.append(self._rate_spike(agent, session, one, minute.rate(now), now))
-            if self._episodes:
-                found += self._lasting(agent, session, now)
+            if trouble := self._troubles.find(agent, session):
+                # Refusals on several replicas may have added up to a burst since the last one.
+                found.append(self._refusal_burst(agent, session, trouble, now))
+                found += [alert for alert in _LASTING if trouble.lasts(alert.signal, now)]
             if found and (alerts := self._wanted(found)):
                 minute.flagged = True
                 return alerts
@@ -95,18 +105,10 @@ class Watcher:
 
     def refused(self, agent: str, session: str, now: float) -> tuple[Alert, ...]:
         """Count a denied or invalid call."""
-        key, burst = hash((agent, session)), self.settings.refusals_a_minute
         with self._memory.lock:
-            times = [*self._refusals.get(key, ()), now][-burst:]
-            put(self._refusals, key, times)
-            if len(times) < burst or not 0 <= now - times[0] <= MINUTE:
-                return ()
-            alert = Alert(
-                "refusal_burst",
-                f"This session had {burst} calls refused within a minute.",
-                {"refusals": burst, "seconds": round(now - times[0], 1)},
-            )
-            return self._wanted([self._prolong(agent, session, alert, now)])
+            trouble = self._troubles.change(agent, session)
+            trouble.refuse(now)
+            return self._wanted([self._refusal_burst(agent, session, trouble, now)])
 
     def _wanted(self, found: list[Alert | None]) -> tuple[Alert, ...]:
         """The first alert of each signal that is in use."""
@@ -119,7 +121,7 @@ class Watcher:
     def _long_arguments(self, one: _Pair, day: int, length: int) -> Alert | None:
         if one[0].calls < LENGTH_SAMPLES:
             return None
-        normal = max(usual(one[0].lengths), LEAST_USUAL_LENGTH)
+        normal = max(usual(one[0].lengths, percent=95), LEAST_USUAL_LENGTH)
         if length <= normal * self.settings.length_factor or _habit(one, "length", day, length):
             return None
         return Alert(
@@ -151,10 +153,9 @@ class Watcher:
     def _rate_spike(
         self, agent: str, session: str, one: _Pair, rate: int, now: float
     ) -> Alert | None:
-        normal = max(usual(one[0].rates), LEAST_USUAL_RATE)
-        if rate <= normal * self.settings.rate_factor or _habit(
-            one, "rate", int(now // _DAY), rate
-        ):
+        normal = max(usual(one[0].rates, percent=99), LEAST_USUAL_RATE)
+        day = int(now // _DAY)
+        if rate <= normal * self.settings.rate_factor or _habit(one, "rate", day, rate):
             return None
         alert = Alert(
             "rate_spike",
@@ -163,6 +164,20 @@ class Watcher:
             {"calls_a_minute": rate, "usual": normal},
         )
         return self._prolong(agent, session, alert, now)
+
+    def _refusal_burst(
+        self, agent: str, session: str, trouble: Trouble, now: float
+    ) -> Alert | None:
+        burst = self.settings.refusals_a_minute
+        times = trouble.refusals[-burst:]
+        if len(times) < burst or times[-1] - times[0] > MINUTE or now - times[-1] > MINUTE:
+            return None
+        alert = Alert(
+            "refusal_burst",
+            f"This session had {burst} calls refused within a minute.",
+            {"refusals": burst, "seconds": round(times[-1] - times[0], 1)},
+        )
+        return self._prolong(agent, session, alert, times[-1])
 
     def _history(self, agent: str, whole: Baseline, today: int) -> tuple[int, int]:
         """How many earlier days had work, and in which hours.
@@ -179,51 +194,20 @@ class Watcher:
             put(self._workdays, key, cached := (whole, today, days, hours))
         return cached[2:]
 
-    def _count(self, agent: str, session: str, tool: str, now: float) -> Minute:
-        key = hash((agent, session, tool))
-        minute = self._minutes.get(key)
-        if minute is None or not 0 <= now - minute.start < MINUTE:
-            start, before = now, 0
-            if minute:
-                self._close(self._minutes.pop(key))
-                if 0 < now - minute.start < 2 * MINUTE:
-                    start, before = minute.start + MINUTE, minute.calls
-            while self._minutes and next(iter(self._minutes.values())).start < now - 2 * MINUTE:
-                self._close(self._minutes.popitem(last=False)[1])
-            put(
-                self._minutes, key, minute := Minute(storable(agent), storable(tool), start, before)
-            )
-        minute.calls += 1
-        return minute
-
-    def _close(self, minute: Minute) -> None:
-        """A rate is learnt when its minute is over, so that the start of a spike teaches nothing."""
-        if not minute.flagged:
-            rate = bucket(minute.calls)
-            for baseline in self._memory.open(minute.agent, minute.tool):
-                baseline.rates[rate] = baseline.rates.get(rate, 0) + 1
-
-    def _once(self, agent: str, subject: str, alert: Alert, now: float) -> Alert:
-        """The alert, as a repeat if it was reported lately."""
-        key = hash((agent, subject, alert.signal))
-        episode = self._episodes.get(key)
-        if episode and now < episode.until:
+    def _once(self, agent: str, tool: str, alert: Alert, now: float) -> Alert:
+        """The alert, as a repeat if any of the agent's sessions has raised it lately."""
+        key = hash((agent, tool, alert.signal))
+        if key in self._reported and now < self._reported[key] + REPORT_AGAIN_SECONDS:
             return replace(alert, repeat=True)
-        put(self._episodes, key, Episode(replace(alert, repeat=True), now + REPORT_AGAIN_SECONDS))
+        put(self._reported, key, now)
         return alert
 
     def _prolong(self, agent: str, session: str, alert: Alert, now: float) -> Alert:
-        alert = self._once(agent, session, alert, now)
-        self._episodes[hash((agent, session, alert.signal))].until = now + CALM_SECONDS
-        return alert
-
-    def _lasting(self, agent: str, session: str, now: float) -> list[Alert]:
-        lasting = []
-        for signal in ("rate_spike", "refusal_burst"):
-            episode = self._episodes.get(hash((agent, session, signal)))
-            if episode and now < episode.until:
-                lasting.append(episode.repeat)
-        return lasting
+        """The alert, as a repeat if it only adds to one that still lasts."""
+        trouble = self._troubles.change(agent, session)
+        repeat = trouble.lasts(alert.signal, now)
+        trouble.add(Trouble(latest={alert.signal: now}))
+        return replace(alert, repeat=repeat)
 
 
 def _odd_characters(one: _Pair, day: int, run: Json) -> Alert | None:

@@ -28,3 +28,11 @@ CREATE TABLE alerts (
     evidence TEXT NOT NULL
 );
 CREATE INDEX alerts_by_time ON alerts (raised);
+
+-- Sessions with recent refusals or a spike, by a digest of agent and session.
+CREATE TABLE session_troubles (
+    session TEXT PRIMARY KEY,
+    written DOUBLE PRECISION NOT NULL,
+    state TEXT NOT NULL
+);
+CREATE INDEX session_troubles_by_time ON session_troubles (written);
