@@ -229,3 +229,8 @@ async def test_endless_nesting_is_refused(account):
     account.add("".join(map(level.format, range(2000))))
     with pytest.raises(FailedError, match="levels"):
         await account.read()
+
+
+async def test_a_damaged_charset_does_not_lose_the_text(account):
+    account.add("Content-Type: text/plain; charset*=utf%00-8''x", "Blåbær")
+    assert (await account.read()).text.strip() == "Blåbær"

@@ -282,3 +282,8 @@ async def test_a_tag_with_endless_attributes_is_refused(site):
     site.page("<p " + " ".join(f"a{number}" for number in range(5000)) + ">text")
     with pytest.raises(FailedError, match="raw=true"):
         await site.fetch()
+
+
+async def test_a_stray_byte_spoils_only_itself(site):
+    site.page("blå – ".encode() + b"\xe5", content_type="text/plain; charset=UTF-8")
+    assert (await site.fetch()).text == "blå – \ufffd"

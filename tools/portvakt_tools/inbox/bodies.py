@@ -8,7 +8,7 @@ from typing import cast
 from portvakt_policies.errors import FailedError
 from portvakt_tools.inbox.headers import one_line
 from portvakt_tools.web.markdown import markdown_of
-from portvakt_tools.web.readable import text_of, whole_words
+from portvakt_tools.web.readable import text_of, whole_words, without_controls
 
 MAX_PARTS = 10_000
 MAX_DEPTH = 30
@@ -44,7 +44,7 @@ class _Part(Message):
         """Many programs write file names as bare UTF-8, which the parser would blot out."""
         if not value.isascii():
             value = text_of(value.encode("ascii", "surrogateescape"), None)
-        super().set_raw(name, value[:_MAX_FIELD])
+        super().set_raw(name, without_controls(value[:_MAX_FIELD]))
 
 
 def read_body(data: bytes, *, cut: bool) -> Body:
@@ -72,7 +72,7 @@ def _collect(part: Message, body: Body, cut_part: Message | None) -> None:
         body.attachments.append(f"{name or 'unnamed'} ({one_line(kind)})")
     else:
         data = cast(bytes, part.get_payload(decode=True) or b"")
-        text = text_of(whole_words(data) if part is cut_part else data, part.get_content_charset())
+        text = text_of(whole_words(data) if part is cut_part else data, _charset(part))
         if kind == "text/html":
             text, notes = markdown_of(text)
             body.notes += notes
@@ -92,6 +92,13 @@ def _collect_best(alternatives: list[Message], body: Body, cut_part: Message | N
 
 def _sender(message: Message) -> str:
     return one_line(str(message.get("From", "an unknown sender")))
+
+
+def _charset(part: Message) -> str | None:
+    try:
+        return part.get_content_charset()
+    except (ValueError, TypeError):
+        return None
 
 
 def _file_name(part: Message) -> str:

@@ -18,6 +18,8 @@ from portvakt_tools.web.readable import without_controls
 
 MAX_TAGS = 300_000
 MAX_ATTRIBUTES = 500
+MAX_DEPTH = 1000
+_STEP = 16_384
 _MAX_COST = 150_000_000  # Roughly bytes.
 _COST_OF_COPY = 300
 _COST_OF_INDENT = 30
@@ -51,11 +53,29 @@ def markdown_of(html: str, url: str | None = None) -> tuple[str, list[str]]:
 
 
 class _Survey:
-    """A first pass that builds nothing: storing a tag's attributes takes quadratic time."""
+    """A first pass that builds nothing, for attributes and depth, which take quadratic time."""
+
+    depth = 0
+    too_deep = False
+
+    def within_limits(self, data: bytes) -> bytes:
+        parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, target=self)
+        for start in range(0, len(data), _STEP):
+            parser.feed(data[start : start + _STEP])
+            if self.too_deep:
+                return data[: start + _STEP].decode(errors="ignore").encode()
+        if data:
+            parser.close()
+        return data
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self.depth += 1
+        self.too_deep |= self.depth > MAX_DEPTH
         if len(attributes) > MAX_ATTRIBUTES:
             raise _unconvertible(f"a tag has more than {MAX_ATTRIBUTES} attributes")
+
+    def end(self, tag: str) -> None:
+        self.depth -= 1
 
     def close(self) -> None:
         return
@@ -73,15 +93,15 @@ def _tree(html: str) -> tuple[Any, bool]:
     excess = next(islice(re.finditer("<", html), MAX_TAGS, None), None)
     # Browsers show what follows the end of the document, while libxml2 sets it aside.
     html = _DOCUMENT_END.sub("", html[: excess.start()] if excess else html)
-    data = html.encode()
-    etree.fromstring(data, etree.HTMLParser(encoding="utf-8", huge_tree=True, target=_Survey()))
+    survey = _Survey()
+    data = survey.within_limits(html.encode())
     parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
     root = etree.fromstring(data, parser)
     if root is not None:
         etree.strip_elements(root, *_UNSHOWN, with_tail=False)
         for element in root.iter("noscript", "xmp", "plaintext"):
             element.tag = "template" if element.tag == "noscript" else "pre"
-    return root, not excess and not parser.error_log.filter_from_fatals()
+    return root, not (excess or survey.too_deep or parser.error_log.filter_from_fatals())
 
 
 def _cost(root: Any, url: str | None) -> int:

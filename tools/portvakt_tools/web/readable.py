@@ -27,7 +27,10 @@ def whole_words(data: bytes) -> bytes:
 
 def text_of(data: bytes, charset: str | None) -> str:
     marked = data.startswith((codecs.BOM_UTF8, *_UTF16_MARKS))
-    return without_controls(decode(data, None if marked else _codec(charset)).text)
+    codec = None if marked else _codec(charset)
+    # As in a browser, one stray byte does not overturn a declaration of UTF-8.
+    text = data.decode(codec, "replace") if codec == "utf-8" else decode(data, codec).text
+    return without_controls(text)
 
 
 def _codec(charset: str | None) -> str | None:
