@@ -145,6 +145,7 @@ def test_only_a_plain_address_can_be_granted():
         for url in ("https://Evil.net:81/x", "https://a@evil.net/")
     )
     assert (plain.subjects, odd.subjects) == (("host:evil.net:81",), ())
+    assert (plain.waivable, odd.waivable) == (True, False)
 
 
 @pytest.mark.parametrize(

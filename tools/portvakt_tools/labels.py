@@ -71,7 +71,7 @@ def _is_name(value: object) -> bool:
 
 
 def _is_odd(given: list[_Leaf], names: tuple[str, ...]) -> bool:
-    """Whether a name is given as something else, or an object stands for a string or the reverse."""
+    """Whether something else stands where a name should, or where an object of names should."""
     places = _places(names)
     parents = _parents(places)
     return any(

@@ -46,7 +46,8 @@ def _audience(facts: Facts, standing: Standing, knowledge: Knowledge) -> Iterato
     names = {each: party(each) for each in facts.recipients if each not in on_record}
     if odd := [each for each, name in names.items() if name is None]:
         why = "A recipient is not written as one plain address or name."
-        yield Question("new-recipient", why, origin=_origins(odd, knowledge))
+        # A rule's pattern could match the wrong part of it, so no rule may answer.
+        yield Question("new-recipient", why, origin=_origins(odd, knowledge), waivable=False)
     known = set(map(party, on_record))
     if new := [
         name
@@ -85,7 +86,7 @@ def _unvouched(
     urls = {each: parse_url(each) for each in written}
     if odd := [each for each, url in urls.items() if url is None]:
         why = f"{opening} something that is not a plain web address, and may not be what it seems."
-        yield Question(rule, why, origin=_origins(odd, knowledge))
+        yield Question(rule, why, origin=_origins(odd, knowledge), waivable=False)
     knows = standing.knows_host if needs_host else standing.knows_url
     if new := [url for url in dict.fromkeys(urls.values()) if url and not knows(url)]:
         yield Question(
@@ -136,9 +137,8 @@ def _crossing(facts: Facts, knowledge: Knowledge) -> Iterator[Question]:
 
 
 def _whole_call(facts: Facts) -> tuple[str, ...]:
-    if facts.bound:
-        return (f"arguments:{json.dumps(dict(facts.bound), sort_keys=True)}",)
-    return ("tool:",)
+    named = json.dumps(dict(facts.bound), sort_keys=True, ensure_ascii=False)
+    return (f"arguments:{named}" if facts.bound else "tool:",)
 
 
 def _origins(values: Sequence[str], knowledge: Knowledge) -> str:

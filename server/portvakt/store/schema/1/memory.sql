@@ -12,7 +12,7 @@ CREATE TABLE readings (
     authors TEXT NOT NULL,
     content BYTEA NOT NULL,
     PRIMARY KEY (session, upto)
-);
+) WITHOUT ROWID;
 CREATE TABLE read_bounds (
     session TEXT NOT NULL,
     bound TEXT NOT NULL,
