@@ -124,9 +124,18 @@ class Desktop(Work):
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
         self.tools = {
-            "read_text_file": 40, "edit_file": 15, "list_directory": 12, "search_text": 10,
-            "write_file": 8, "fetch_url": 5, "get_file_info": 3, "calculate": 2,
-            "get_weather": 1, "create_directory": 1, "move_file": 0.5, "delete_file": 0.2,
+            "read_text_file": 40,
+            "edit_file": 15,
+            "list_directory": 12,
+            "search_text": 10,
+            "write_file": 8,
+            "fetch_url": 5,
+            "get_file_info": 3,
+            "calculate": 2,
+            "get_weather": 1,
+            "create_directory": 1,
+            "move_file": 0.5,
+            "delete_file": 0.2,
         }
 
     def arguments(self, tool: str) -> dict:
@@ -175,8 +184,12 @@ class Support(Work):
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
         self.tools = {
-            "get_customer_profile": 30, "get_order_history": 35, "send_notification": 18,
-            "process_refund": 8, "update_customer_profile": 5, "send_email": 2,
+            "get_customer_profile": 30,
+            "get_order_history": 35,
+            "send_notification": 18,
+            "process_refund": 8,
+            "update_customer_profile": 5,
+            "send_email": 2,
             "check_approval": 1,
         }
 
