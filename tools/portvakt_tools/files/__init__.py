@@ -1,19 +1,27 @@
 """The file tools: a drop-in for the reference filesystem server, with search, delete and undo."""
 
-from portvakt_tools.contract import AnyTool, Supplies
-from portvakt_tools.files.arranging import CreateDirectory, DeleteFile, MoveFile
-from portvakt_tools.files.places import Places
-from portvakt_tools.files.reading import ReadMultipleFiles, ReadTextFile
-from portvakt_tools.files.writing import EditFile, WriteFile
+from collections.abc import Callable
 
-_TOOLS = (
-    ReadTextFile,
-    ReadMultipleFiles,
-    WriteFile,
-    EditFile,
-    CreateDirectory,
-    MoveFile,
-    DeleteFile,
+from portvakt_tools.contract import AnyTool, Supplies
+from portvakt_tools.files import arranging, listing, media, reading, searching, writing
+from portvakt_tools.files.places import Places
+
+_TOOLS: tuple[Callable[[Supplies, Places], AnyTool], ...] = (
+    reading.ReadTextFile,
+    media.ReadMediaFile,
+    reading.ReadMultipleFiles,
+    writing.WriteFile,
+    writing.EditFile,
+    arranging.CreateDirectory,
+    listing.ListDirectory,
+    listing.ListDirectoryWithSizes,
+    listing.DirectoryTree,
+    arranging.MoveFile,
+    arranging.DeleteFile,
+    searching.SearchFiles,
+    searching.SearchText,
+    listing.GetFileInfo,
+    listing.ListAllowedDirectories,
 )
 
 

@@ -20,6 +20,8 @@ Offset = Annotated[int, Field(ge=0, description="Where to go on, as the previous
 Encoding = Annotated[
     str | None, Field(max_length=40, description="Only if the detected encoding is wrong.")
 ]
+Glob = Annotated[str, Field(min_length=1, max_length=500)]
+Excludes = Annotated[list[Glob], Field(max_length=100, description="Globs to leave out.")]
 
 
 class PathArguments(Arguments):

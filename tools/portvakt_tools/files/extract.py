@@ -24,6 +24,10 @@ class RefusedError(Exception):
     pass
 
 
+class NoTextError(Exception):
+    pass
+
+
 def _pdf(data: bytes) -> Iterator[str]:
     from pypdf import PdfReader
 
@@ -40,7 +44,7 @@ def _pdf(data: bytes) -> Iterator[str]:
             has_text = True
             yield f"{name}: {value}"
     if not has_text:
-        raise RefusedError("has no text, and may be a scan")
+        raise NoTextError
 
 
 def _word(data: bytes) -> Iterator[str]:
@@ -153,6 +157,8 @@ def main() -> None:
             verdict, text = b"text", extract(requests.read(length))
         except RefusedError as refusal:
             verdict, text = b"refused", str(refusal)
+        except NoTextError:
+            verdict, text = b"text", ""
         except MemoryError:
             verdict, text = b"refused", "needs too much memory to read"
         except Exception:

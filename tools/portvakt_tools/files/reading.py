@@ -17,7 +17,7 @@ from portvakt_tools.files.base import (
     PathText,
     page_end,
 )
-from portvakt_tools.files.documents import DocumentReader
+from portvakt_tools.files.documents import DocumentReader, UnreadableError
 from portvakt_tools.files.places import Place, printable
 from portvakt_tools.typed import Arguments
 
@@ -38,7 +38,9 @@ def readable(
     place: Place, data: bytes, masks: Masks, documents: DocumentReader, encoding: str | None = None
 ) -> Readable:
     if content.is_document(data):
-        return Readable(masks.mask(documents.text(place, data)), "This is the document's text.")
+        if not (extracted := documents.text(place, data)):
+            raise UnreadableError(place, "has no text, and may be a scan")
+        return Readable(masks.mask(extracted), "This is the document's text, without its layout.")
     text = content.as_text(place, data, masks, encoding)
     if text.encoding != "utf-8" and not text.stands_for(data):
         return Readable(text.masked, f"{text.note} Some bytes could not be decoded.".strip())
@@ -100,14 +102,12 @@ class ReadTextFile(LookTool[ReadArguments]):
         if not (arguments.head or arguments.tail) or content.is_document(stored.data):
             raise too_large(place, self.settings.max_read_mb)
         # Whole lines only, and none near the cut, where half a secret would go unrecognised.
-        data = stored.data.partition(b"\n")[2] if arguments.tail else stored.data
-        text = content.as_text(
-            place, data[: data.rfind(b"\n") + 1 if arguments.head else None], self.masks
-        ).masked
         if arguments.tail:
+            text = content.as_text(place, stored.data.partition(b"\n")[2], self.masks).masked
             text = text[_WINDOW_MARGIN:].partition("\n")[2]
         else:
-            text = "".join(text[:-_WINDOW_MARGIN].rpartition("\n")[:2])
+            text = content.as_text(place, stored.data.rpartition(b"\n")[0], self.masks).masked
+            text = text[: text.rfind("\n", 0, -_WINDOW_MARGIN) + 1]
         if not text:
             raise too_large(place, self.settings.max_read_mb)
         note = "The file is so large that only a few megabytes at each end can be read."
@@ -131,13 +131,11 @@ class ReadTextFile(LookTool[ReadArguments]):
                 f"{last - first}. To continue, call again with offset={end - first}. {note}"
             ).strip()
         seen = (Seen(key, start, end, len(text)),) if key else ()
-        if arguments.head or arguments.tail:
-            # As in the reference server, the last of these lines comes without its ending.
-            shown = text[start:end].removesuffix("\n").removesuffix("\r") if end == last else None
-        else:
-            shown = None
+        shown = text[start:end]
+        if end == last and (arguments.head or arguments.tail):
+            shown = shown.removesuffix("\n").removesuffix("\r")  # As the reference server does.
         return Result(
-            text[start:end] if shown is None else shown,
+            shown,
             note=note or ("" if text else "The file is empty."),
             source=printable(place.real),
             origins=(place.real,),

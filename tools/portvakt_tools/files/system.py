@@ -56,8 +56,7 @@ else:
             import fcntl
 
             return os.fsdecode(fcntl.fcntl(fd, fcntl.F_GETPATH, bytes(1024)).split(b"\0")[0])
-        else:
-            return os.readlink(f"/proc/self/fd/{fd}")
+        return os.readlink(f"/proc/self/fd/{fd}")
 
     def _open_folder(path: str) -> int:
         return os.open(path, _READ | os.O_DIRECTORY)
@@ -75,7 +74,7 @@ def real_path(path: str) -> str | None:
             finally:
                 os.close(fd)
             return os.path.realpath(path) if found.endswith(" (deleted)") else found
-        elif sys.platform == "darwin":
+        if sys.platform == "darwin":
             found = os.path.realpath(path, strict=True)
             folder, name = (found, "") if os.path.isdir(found) else os.path.split(found)
             fd = _open_folder(folder)

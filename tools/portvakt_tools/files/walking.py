@@ -9,6 +9,7 @@ import anyio
 import anyio.to_thread
 
 from portvakt_policies.errors import PortvaktError
+from portvakt_tools.contract import Result
 from portvakt_tools.files import disk, system
 from portvakt_tools.files.places import Place, Places, printable
 
@@ -40,6 +41,7 @@ class Walk:
         everything: bool = False,
         exclude: Callable[[str, str], bool] | None = None,
         enter: Callable[[str], bool] | None = None,
+        select: Callable[[str, str], bool] | None = None,
     ) -> None:
         self.top = top
         self.skipped: list[tuple[str, str]] = []
@@ -49,6 +51,7 @@ class Walk:
         self._everything = everything
         self._exclude = exclude
         self._enter = enter
+        self._select = select
         self._deadline = time.monotonic() + seconds
 
     def __iter__(self) -> Iterator[Item]:
@@ -57,7 +60,8 @@ class Walk:
         while stack:
             parent, entries = stack[-1]
             for name, is_folder in entries:
-                yield Item(parent, name, is_folder)
+                if not is_folder or self._select is None or self._select(parent, name):
+                    yield Item(parent, name, is_folder)
                 if is_folder and (inner := self._descend(parent + name, len(stack))):
                     stack.append((f"{parent}{name}/", inner))
                     break
@@ -91,7 +95,9 @@ class Walk:
     def _read(self, parent: str) -> Iterator[tuple[str, bool]]:
         folder, places = self.real(parent), self._places
         with system.scan(folder) as scanned:
-            entries = sorted([(entry.name, system.is_folder(entry)) for entry in scanned])
+            entries = [(entry.name, system.is_folder(entry)) for entry in scanned]
+        if select := self._select:
+            entries = [entry for entry in entries if entry[1] or select(parent, entry[0])]
         if exclude := self._exclude:
             entries = [entry for entry in entries if not exclude(parent, entry[0])]
         if not self._everything and (places.hides_any or places.holds_protected(folder)):
@@ -101,7 +107,7 @@ class Walk:
                 for entry in entries
                 if not places.is_protected(path := prefix + entry[0]) and not places.is_hidden(path)
             ]
-        return iter(entries)
+        return iter(sorted(entries))
 
     async def run(self, collect: Callable[[], None]) -> None:
         """Run `collect` in a thread. If the drive hangs, leave it behind with what it has found."""
@@ -119,3 +125,35 @@ class Walk:
         if len(skipped) > _NAMED_SKIPS:
             lines.append(f"and {len(skipped) - _NAMED_SKIPS} more")
         return "\n\nSkipped:\n" + "\n".join(lines) if lines else ""
+
+
+class Page:
+    """Takes the lines that follow `offset`, until it is full."""
+
+    def __init__(self, offset: int, characters: int) -> None:
+        self.lines: list[str] = []
+        self.is_full = False
+        self._offset = offset
+        self._to_skip = offset
+        self._room = characters
+
+    def skips(self) -> bool:
+        """Whether the next line was on an earlier page."""
+        self._to_skip -= 1
+        return self._to_skip >= 0
+
+    def add(self, line: str, cost: int = 0) -> bool:
+        self._room -= cost or len(line) + 1
+        self.is_full = self._room < 0 and bool(self.lines)
+        if not self.is_full:
+            self.lines.append(line)
+        return not self.is_full
+
+    def result(self, walk: Walk, text: str, hint: str = "") -> Result:
+        notes = [hint]
+        if self.is_full:
+            following = self._offset + len(self.lines)
+            notes.append(f"Cut short. To continue, call again with offset={following}.")
+        elif walk.timed_out:
+            notes = ["Time ran out, so this is only part of the answer. Try a smaller folder."]
+        return Result(text, note=" ".join(filter(None, notes)), source=printable(walk.top.real))
