@@ -10,12 +10,13 @@ from portvakt_policies.section import Duration, Section, VariableName
 from portvakt_policies.sections.mail import is_loopback
 
 URL_VARIABLE = "PORTVAKT_CUSTOMERS_URL"
+SQL_NAME = re.compile(r'[^"`?%\x00-\x1f]{1,128}')
 _TAKEN = {"id", "name", "email", "reason", "access_revoked"}
 _TAKEN_IN_ORDERS = {"id", "date", "status", "total", "refunded", "currency"}
 
 
 def _sql_name(name: str) -> str:
-    if not re.fullmatch(r'[^"`?%\x00-\x1f]{1,128}', name):
+    if not SQL_NAME.fullmatch(name):
         raise ValueError(f'{name!r} cannot name a table or column; write it without " ` ? or %')
     return name
 
@@ -41,12 +42,15 @@ def _refuse_taken(fields: dict[str, str], taken: set[str]) -> dict[str, str]:
 class Profiles(Section):
     table: SqlName = Field(description="The table or view with one row for each customer.")
     id: SqlName = Field(description="The column that `--customer` is matched against.")
-    name: SqlNames = Field((), description="The name's column, or its columns in order.")
-    email: SqlName | None = Field(None, description="The e-mail address's column.")
+    name: SqlNames = Field(default=(), description="The name's column, or its columns in order.")
+    email: SqlName | None = Field(default=None, description="The e-mail address's column.")
     fields: dict[FieldName, SqlName] = Field(
-        {}, description="Further fields to show, and their columns. No other column is shown."
+        default={},
+        description="Further fields to show, and their columns. No other column is shown.",
     )
-    editable: tuple[str, ...] = Field((), description="The fields that an agent may change.")
+    editable: tuple[str, ...] = Field(
+        default=(), description="The fields that an agent may change."
+    )
 
     @property
     def columns(self) -> dict[str, tuple[str, ...]]:
@@ -79,19 +83,23 @@ class Orders(Section):
     id: SqlName = Field(description="The order id's column.")
     customer: SqlName = Field(description="The customer id's column. It needs an index.")
     total: SqlName = Field(description="The column with what the customer paid.")
-    date: SqlName | None = Field(None, description="The column that orders are sorted by.")
-    currency: SqlName | None = Field(None, description="The currency code's column, if any.")
-    status: SqlName | None = Field(None, description="The status column, if any.")
+    date: SqlName | None = Field(default=None, description="The column that orders are sorted by.")
+    currency: SqlName | None = Field(
+        default=None, description="The currency code's column, if any."
+    )
+    status: SqlName | None = Field(default=None, description="The status column, if any.")
     paid_statuses: tuple[str, ...] = Field(
-        (), description="The statuses of orders that were paid. No other order is refunded."
+        default=(), description="The statuses of orders that were paid. No other order is refunded."
     )
     refunded: SqlName | None = Field(
-        None, description="A column with the sum refunded so far, if you keep one."
+        default=None, description="A column with the sum refunded so far, if you keep one."
     )
     payment: SqlName | None = Field(
-        None, description="The column with the Stripe charge or payment intent."
+        default=None, description="The column with the Stripe charge or payment intent."
     )
-    fields: dict[FieldName, SqlName] = Field({}, description="Further fields, and their columns.")
+    fields: dict[FieldName, SqlName] = Field(
+        default={}, description="Further fields, and their columns."
+    )
 
     @field_validator("fields")
     @classmethod
@@ -104,26 +112,37 @@ class Refunds(Section):
     order: SqlName = Field(description="The order id's column. It needs an index.")
     amount: SqlName = Field(description="The amount's column.")
     time: SqlName | None = Field(
-        None, description="The time's column, in UTC. Without it, every refund counts as today's."
+        default=None,
+        description="The time's column, in UTC. Without it, every refund counts as today's.",
     )
     call: SqlName | None = Field(
-        None, description="A text column for the call's id, which settles doubt after a crash."
+        default=None,
+        description="A text column for the call's id, which settles doubt after a crash.",
     )
-    customer: SqlName | None = Field(None, description="A column for the customer's id, if any.")
-    currency: SqlName | None = Field(None, description="A column for the currency code, if any.")
-    constants: dict[SqlName, Constant] = Field({}, description="Other columns of a new row.")
+    customer: SqlName | None = Field(
+        default=None, description="A column for the customer's id, if any."
+    )
+    currency: SqlName | None = Field(
+        default=None, description="A column for the currency code, if any."
+    )
+    constants: dict[SqlName, Constant] = Field(
+        default={}, description="Other columns of a new row."
+    )
 
 
 class Mark(Section):
     """A fact about a customer: a row in a table of its own, or a column in the profile's row."""
 
-    table: SqlName | None = Field(None, description="A table in which a row marks a customer.")
-    customer: SqlName | None = Field(None, description="That table's customer id column.")
+    table: SqlName | None = Field(
+        default=None, description="A table in which a row marks a customer."
+    )
+    customer: SqlName | None = Field(default=None, description="That table's customer id column.")
     column: SqlName | None = Field(
-        None, description="The column that is set: in `table`, or else in the profile's row."
+        default=None,
+        description="The column that is set: in `table`, or else in the profile's row.",
     )
     value: Constant | None = Field(
-        None, description="What a profile's column is set to. By default, the time."
+        default=None, description="What a profile's column is set to. By default, the time."
     )
 
     @model_validator(mode="after")
@@ -140,9 +159,9 @@ class Mark(Section):
 
 class Stripe(Section):
     key_variable: VariableName = Field(
-        "STRIPE_API_KEY", description="The environment variable that holds the Stripe key."
+        default="STRIPE_API_KEY", description="The environment variable that holds the Stripe key."
     )
-    url: str = Field("https://api.stripe.com", description="The address of Stripe's API.")
+    url: str = Field(default="https://api.stripe.com", description="The address of Stripe's API.")
 
     @field_validator("url")
     @classmethod
@@ -156,25 +175,32 @@ class Stripe(Section):
 
 class Customers(Section):
     url: str | None = Field(
-        None, description="`sqlite:///PATH` or `postgresql://…`, without a password."
+        default=None, description="`sqlite:///PATH` or `postgresql://…`, without a password."
     )
     url_variable: VariableName = Field(
-        URL_VARIABLE, description="The variable that holds the URL, if `url` is unset."
+        default=URL_VARIABLE, description="A variable that holds the URL. If set, it wins."
     )
     read_url_variable: VariableName | None = Field(
-        None, description="A variable with the URL of a role that can only read, used for reads."
+        default=None,
+        description="A variable with the URL of a role that can only read, used for reads.",
     )
     currency: Annotated[str, Field(pattern=r"^[A-Za-z]{3}$"), AfterValidator(str.upper)] | None = (
-        Field(None, description="The currency of orders that have no currency column.")
+        Field(default=None, description="The currency of orders that have no currency column.")
     )
-    minor_units: bool = Field(False, description="Whether amounts are stored in cents.")
-    refund_to: Literal["database", "stripe"] = Field("database", description="Where refunds go.")
-    refund_hold: Duration = Field(300, description="How long a refund can be cancelled.")
-    profiles: Profiles | None = Field(None, description="Where customers are.")
-    orders: Orders | None = Field(None, description="Where orders are.")
-    refunds: Refunds | None = Field(None, description="Where refunds are.")
-    tombstones: Mark | None = Field(None, description="How a customer is marked as deleted.")
-    revocations: Mark | None = Field(None, description="How a customer's access is revoked.")
+    minor_units: bool = Field(default=False, description="Whether amounts are stored in cents.")
+    refund_to: Literal["database", "stripe"] = Field(
+        default="database", description="Where refunds go."
+    )
+    refund_hold: Duration = Field(default=300, description="How long a refund can be cancelled.")
+    profiles: Profiles | None = Field(default=None, description="Where customers are.")
+    orders: Orders | None = Field(default=None, description="Where orders are.")
+    refunds: Refunds | None = Field(default=None, description="Where refunds are.")
+    tombstones: Mark | None = Field(
+        default=None, description="How a customer is marked as deleted."
+    )
+    revocations: Mark | None = Field(
+        default=None, description="How a customer's access is revoked."
+    )
     stripe: Stripe = Field(default_factory=Stripe, description="Used if refunds go to Stripe.")
 
     @property

@@ -43,16 +43,24 @@ def mail_address(text: str) -> str:
 
 class Smtp(Section):
     host: str = Field(min_length=1, description="The mail server.")
-    port: int | None = Field(None, ge=1, le=65535, description="By default 587, or 465 for `tls`.")
+    port: int | None = Field(
+        default=None, ge=1, le=65535, description="By default 587, or 465 for `tls`."
+    )
     security: Literal["starttls", "tls", "none"] = Field(
-        "starttls", description="How the connection is encrypted. `none` is for loopback only."
+        default="starttls",
+        description="How the connection is encrypted. `none` is for loopback only.",
     )
-    username: str | None = Field(None, description="The login name, if the server wants one.")
+    username: str | None = Field(
+        default=None, description="The login name, if the server wants one."
+    )
     password_variable: VariableName = Field(
-        "PORTVAKT_SMTP_PASSWORD", description="The environment variable that holds the password."
+        default="PORTVAKT_SMTP_PASSWORD",
+        description="The environment variable that holds the password.",
     )
-    ca_file: str | None = Field(None, description="The absolute path of a private CA certificate.")
-    timeout: Duration = Field(30, gt=0, description="How long to wait for each answer.")
+    ca_file: str | None = Field(
+        default=None, description="The absolute path of a private CA certificate."
+    )
+    timeout: Duration = Field(default=30, gt=0, description="How long to wait for each answer.")
 
     @property
     def used_port(self) -> int:
@@ -67,22 +75,24 @@ class Smtp(Section):
 
 class Mail(Section):
     sender: Annotated[str, AfterValidator(mail_address)] | None = Field(
-        None, description="The address that mail comes from. Needed with an SMTP server."
+        default=None, description="The address that mail comes from. Needed with an SMTP server."
     )
     sender_name: str = Field(
-        "", pattern=r"^[^\x00-\x1f]{0,100}$", description="The name shown beside that address."
+        default="",
+        pattern=r"^[^\x00-\x1f]{0,100}$",
+        description="The name shown beside that address.",
     )
     allowed_domains: tuple[Annotated[str, AfterValidator(domain_name)], ...] = Field(
-        (),
+        default=(),
         description="The exact domains that send_email may write to. With none: the bound "
         "customer's own address, or example.com on the sample shop.",
     )
-    delay: Duration = Field(300, description="How long mail waits in the outbox.")
+    delay: Duration = Field(default=300, description="How long mail waits in the outbox.")
     max_bulk_recipients: int = Field(
-        1000, ge=1, le=10_000, description="The largest audience of one bulk mail."
+        default=1000, ge=1, le=10_000, description="The largest audience of one bulk mail."
     )
     smtp: Smtp | None = Field(
-        None, description="The mail server. With none, mail goes to a local folder, unsent."
+        default=None, description="The mail server. With none, mail goes to a local folder, unsent."
     )
 
     @model_validator(mode="after")

@@ -67,7 +67,7 @@ class Connection(ABC):
 
     @abstractmethod
     def columns(self) -> list[Row]:
-        """Table, column, type, and whether it is in the primary key, for all that can be read."""
+        """Table, column and whether it is in the primary key, for all that can be read."""
 
     @abstractmethod
     def references(self) -> list[Row]:

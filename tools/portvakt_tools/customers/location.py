@@ -47,5 +47,5 @@ def locate(url: str) -> Location:
 
 
 def named_database(settings: Customers, environment: Mapping[str, str]) -> Location | None:
-    url = settings.url or environment.get(settings.url_variable, "").strip()
+    url = environment.get(settings.url_variable, "").strip() or settings.url
     return locate(url) if url else None

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email import policy
+from email.header import Header
 from email.headerregistry import Address
 from email.message import EmailMessage
 from functools import partial
@@ -55,11 +56,13 @@ class Post:
         return not (letter.to + self._sender).isascii()
 
     def _bytes(self, letter: Letter) -> bytes:
-        message = EmailMessage(policy.SMTPUTF8 if self._needs_utf8(letter) else policy.SMTP)
+        rules = policy.SMTP.clone(utf8=self._needs_utf8(letter), refold_source="none")
+        message = EmailMessage(rules)
         mailbox, _, domain = self._sender.rpartition("@")
         message["From"] = Address(self._mail.sender_name, mailbox, domain)
         message["To"] = Address("", *letter.to.rsplit("@", 1))
-        message["Subject"] = letter.subject
+        # EmailMessage's own folding can drop a space between two encoded words.
+        message.set_raw("Subject", Header(letter.subject, header_name="Subject").encode())
         message["Date"] = datetime.now(UTC)
         message["Message-ID"] = f"<{letter.name}@{domain}>"
         message.set_content(letter.body, cte="quoted-printable")

@@ -91,6 +91,8 @@ class PostgresConnection(Connection):
 
     def parameter(self, stored: Any) -> Any:
         # Text is sent untyped, and the server reads it as the column's type.
+        if isinstance(stored, bool):
+            return str(int(stored))
         return None if stored is None else str(stored)
 
     def contains(self, column: str, word: str) -> tuple[str, str]:
@@ -102,7 +104,7 @@ class PostgresConnection(Connection):
 
     def columns(self) -> list[Row]:
         return self.rows(
-            f"SELECT {_NAME.format('t')}, a.attname, format_type(a.atttypid, NULL), EXISTS ("
+            f"SELECT {_NAME.format('t')}, a.attname, EXISTS ("
             "  SELECT FROM pg_index i"
             "  WHERE i.indrelid = t.oid AND i.indisprimary AND a.attnum = ANY (i.indkey)) "
             "FROM pg_class t JOIN pg_attribute a ON a.attrelid = t.oid "

@@ -194,11 +194,18 @@ class Records:
             total = self._storable(order.refunded + amount, order.currency)
             self._update(orders.table, orders.id, order.key, {orders.refunded: total})
 
-    def has_refund(self, call: str) -> bool:
+    def has_refund(self, order_id: str, call: str) -> bool:
         """Waits for a commit that is still on its way."""
         refunds = mapped(self._mapping.refunds)
         self._db.lock_table(refunds.table)
-        return bool(self._select(refunds.table, (), mapped(refunds.call), call))
+        return bool(
+            self._db.rows(
+                f"SELECT 1 FROM {self._db.table(refunds.table)} r "
+                f"WHERE {self._column('r', refunds.order)} IN (?, ?) "
+                f"AND {self._column('r', mapped(refunds.call))} = ?",
+                (*self._db.spellings(order_id), call),
+            )
+        )
 
     def stamp(self, mark: Mark, customer: Customer) -> str | None:
         """What tells this marking from another. None if the customer is not marked."""
@@ -214,7 +221,12 @@ class Records:
 
     def mark_values(self, mark: Mark, customer: Customer) -> list[Any]:
         table, column = mark.table or self._profiles.table, mark.customer or self._profiles.id
-        return [row[0] for row in self._select(table, (mark.column,), column, customer.key)]
+        rows = self._db.rows(
+            f"SELECT {self._column('m', mark.column)} FROM {self._db.table(table)} m "
+            f"WHERE {self._column('m', column)} = ?",
+            (self._db.parameter(customer.key),),
+        )
+        return [value for (value,) in rows]
 
     def mark(self, mark: Mark, customer: Customer) -> None:
         value = _now() if mark.value is None else self._db.parameter(mark.value)
@@ -337,14 +349,7 @@ class Records:
         return f"{alias}.{self._db.quote(name)}" if name else "NULL"
 
     def _columns(self, alias: str, names: Iterable[str | None]) -> str:
-        return ", ".join(self._column(alias, name) for name in names) or "1"
-
-    def _select(self, table: str, names: Iterable[str | None], column: str, key: Any) -> list[Row]:
-        return self._db.rows(
-            f"SELECT {self._columns('t', names)} FROM {self._db.table(table)} t "
-            f"WHERE {self._column('t', column)} = ?",
-            (self._db.parameter(key),),
-        )
+        return ", ".join(self._column(alias, name) for name in names)
 
     def _insert(self, table: str, row: Mapping[str, Any]) -> None:
         names, values = ", ".join(map(self._db.quote, row)), list(row.values())

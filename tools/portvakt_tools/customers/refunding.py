@@ -73,7 +73,12 @@ class ProcessRefund(ChangeTool[Request, Refund]):
             summary=f"Refund {refund.priced(amount)} on order {order.id} "
             f"to customer {context.customer}",
             precondition=refund.terms,
-            receipt={"call": context.call, "payment": order.payment, "planned": time.time()},
+            receipt={
+                "call": context.call,
+                "order": order.id,
+                "payment": order.payment,
+                "planned": time.time(),
+            },
             delay=self.shop.mapping.refund_hold,
         )
 
@@ -103,7 +108,7 @@ class ProcessRefund(ChangeTool[Request, Refund]):
         def insert(records: Records) -> Refund:
             customer = records.customer(context.customer)
             order = records.order(customer, planned.order.id, lock=True)
-            if self._keeps_calls and records.has_refund(context.call):
+            if self._keeps_calls and records.has_refund(order.id, context.call):
                 return planned
             refund = unchanged(self._refund(order, planned.amount))
             records.add_refund(customer, order, refund.amount, context.call)
@@ -130,7 +135,9 @@ class ProcessRefund(ChangeTool[Request, Refund]):
             return await stripe.was_made(receipt["payment"], receipt["call"], receipt["planned"])
         if not self._keeps_calls:
             return None
-        return await self.shop.write(lambda records: records.has_refund(receipt["call"]))
+        return await self.shop.write(
+            lambda records: records.has_refund(receipt["order"], receipt["call"])
+        )
 
     @property
     def _keeps_calls(self) -> bool:

@@ -83,7 +83,7 @@ class SqliteConnection(Connection):
 
     def columns(self) -> list[Row]:
         return self.rows(
-            f"SELECT t.name, c.name, c.type, c.pk > 0 FROM {_TABLES}, pragma_table_info(t.name) c "
+            f"SELECT t.name, c.name, c.pk > 0 FROM {_TABLES}, pragma_table_info(t.name) c "
             "WHERE t.name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY t.name, c.cid"
         )
 

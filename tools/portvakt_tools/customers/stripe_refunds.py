@@ -140,6 +140,7 @@ class StripeRefunds:
 
     def _run(self, work: "Callable[[StripeClient], T]", pays: bool) -> T:
         try:
+            import requests
             import stripe
         except ImportError:
             raise SetupError("Stripe refunds need: pip install 'portvakt[stripe]'") from None
@@ -148,12 +149,15 @@ class StripeRefunds:
             raise SetupError(f"Refunds go to Stripe, but {variable} is not set. Set it to the key.")
         if self._client is None:
             stripe.enable_telemetry = False
+            session = requests.Session()
+            # Or else a login in ~/.netrc would be sent in place of the key.
+            session.auth = lambda request: request
             self._client = stripe.StripeClient(
                 self._key,
                 base_addresses={"api": self._settings.url},
                 # The answer to a retry would say nothing sure about the first attempt.
                 max_network_retries=0,
-                http_client=stripe.RequestsClient(timeout=_TIMEOUT_SECONDS),
+                http_client=stripe.RequestsClient(timeout=_TIMEOUT_SECONDS, session=session),
             )
         try:
             return work(self._client)

@@ -92,7 +92,7 @@ class UpdateProfile(ChangeTool[Arguments, Change]):
         return Result(text, receipt={"stored": stored})
 
     async def undo(self, receipt: Json, snapshots: Mapping[str, bytes], context: Context) -> None:
-        before, ours = receipt["before"], receipt.get("stored", receipt["after"])
+        before, ours = receipt["before"], receipt.get("stored") or receipt["after"]
 
         def restore(records: Records) -> None:
             customer = records.customer(receipt["customer"], lock=True, deleted_too=True)
