@@ -1,5 +1,8 @@
 """How a check of the log fails."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from portvakt_policies.errors import PortvaktError
 
 
@@ -20,3 +23,17 @@ class DamagedLogError(PortvaktError):
             "which keeps the evidence and starts a new log.",
             rule="audit",
         )
+
+
+@contextmanager
+def as_damage() -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise DamagedLogError(VerificationError("A record is not text.")) from error
+    except VerificationError as error:
+        raise DamagedLogError(error) from error
+
+
+class ShippingError(PortvaktError):
+    """A copy could not be sent. Nothing is lost, and the next try resumes."""

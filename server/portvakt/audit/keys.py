@@ -39,7 +39,7 @@ class SigningKeys:
         )
 
     def exist(self) -> bool:
-        return bool(self._given() or self._files())
+        return bool(self._given() or self.files())
 
     def successor(self, used: list[PublicKey]) -> Signer:
         """A key that the log has never had. It is stored before anything depends on it."""
@@ -59,12 +59,12 @@ class SigningKeys:
     def _made(self) -> bytes:
         return _seed(self._home.key(f"audit-{os.urandom(4).hex()}.key", _new_key))
 
-    def _files(self) -> list[Path]:
+    def files(self) -> list[Path]:
         return sorted((self._home.root / "keys").glob("audit*.key"))
 
     def _stored(self) -> dict[Path, bytes]:
         try:
-            return {path: seed for path in self._files() if (seed := _seed(path.read_bytes()))}
+            return {path: seed for path in self.files() if (seed := _seed(path.read_bytes()))}
         except OSError as error:
             raise SetupError(f"Cannot read {error.filename}: {error.strerror}.") from error
 

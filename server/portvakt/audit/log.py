@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from portvakt.audit import merkle, tree
 from portvakt.audit.checkpoints import MAX_KEYS, Checkpoint, KeyChain, sign_checkpoint
-from portvakt.audit.errors import DamagedLogError, VerificationError
+from portvakt.audit.errors import VerificationError, as_damage
 from portvakt.audit.files import write_whole
 from portvakt.audit.keys import SigningKeys
 from portvakt.audit.notes import MAX_NOTE_CHARACTERS, PublicKey, Signer
@@ -80,7 +80,7 @@ class AuditLog:
         def checked(transaction: Transaction) -> Head:
             head = self._load(transaction, self.read_kept(), self._committed)
             if head.checkpoint.size:
-                with _as_damage():
+                with as_damage():
                     tree.prove(transaction, head.checkpoint.size - 1, head.checkpoint)
             return head
 
@@ -93,13 +93,32 @@ class AuditLog:
         committed = self._committed
         if committed is None or committed.checkpoint.note == self._kept:
             return
-        with self._keeping, exclusively(self.home.folder("checkpoints") / "lock"):
+        with self._keeping, _exclusively(self.home.folder("checkpoints") / "lock"):
             kept = self.read_kept()
             head = self.database.read(lambda transaction: self._load(transaction, kept, committed))
             if head.checkpoint.note != kept:
                 self.database.sync()
                 write_whole(self.kept_path, [head.checkpoint.note])
             self._kept = committed.checkpoint.note
+
+    def publish(self, work: Callable[[Transaction, tree.Signed], T]) -> T:
+        """Read under a checked checkpoint that may be given to others. Needs no private key."""
+        kept = self.read_kept()
+        if self.database.read(tree.stored_size) == 0:
+            self.check()
+
+        def checked(transaction: Transaction) -> T:
+            with as_damage():
+                signed = tree.signed_head(transaction)
+                if signed is None:
+                    raise VerificationError(VANISHED)
+                if self.keys.exist():
+                    self.keys.find(signed.chain.current)
+                _peaks(transaction, signed, kept)
+            self.database.sync()  # Or a power cut would make an honest log look rolled back.
+            return work(transaction, signed)
+
+        return self.database.read(checked)
 
     def read_kept(self) -> str | None:
         """Call this before opening a view of the database, which could otherwise be older."""
@@ -162,7 +181,7 @@ class AuditLog:
 
     def _load(self, transaction: Transaction, kept: str | None, known: Head | None) -> Head:
         """Check a head that this process did not write, against all that it has to extend."""
-        with _as_damage():
+        with as_damage():
             signed = tree.signed_head(transaction)
             if signed is None:
                 if known or kept is not None:
@@ -171,13 +190,18 @@ class AuditLog:
             chain, checkpoint = signed
             same_key = known and known.signer.key == chain.current
             signer = known.signer if known and same_key else self.keys.find(chain.current)
-            peaks = tree.peaks(transaction, checkpoint)
-            if kept is not None:
-                tree.check_extends(transaction, chain.open_earlier(kept), checkpoint)
+            peaks = _peaks(transaction, signed, kept)
             if known:
                 chain.require(known.signer.key)
                 tree.check_extends(transaction, known.checkpoint, checkpoint)
         return Head(checkpoint, peaks, chain, signer)
+
+
+def _peaks(transaction: Transaction, signed: tree.Signed, kept: str | None) -> list[bytes]:
+    peaks = tree.peaks(transaction, signed.checkpoint)
+    if kept is not None:
+        tree.check_extends(transaction, signed.chain.open_earlier(kept), signed.checkpoint)
+    return peaks
 
 
 def _append(transaction: Transaction, head: Head, records: list[Record]) -> Head:
@@ -197,17 +221,7 @@ def _append(transaction: Transaction, head: Head, records: list[Record]) -> Head
 
 
 @contextmanager
-def _as_damage() -> Iterator[None]:
-    try:
-        yield
-    except UnicodeDecodeError as error:
-        raise DamagedLogError(VerificationError("A record is not text.")) from error
-    except VerificationError as error:
-        raise DamagedLogError(error) from error
-
-
-@contextmanager
-def exclusively(lock: Path) -> Iterator[None]:
+def _exclusively(lock: Path) -> Iterator[None]:
     """Keep out other processes, though not other threads."""
     deadline = time.monotonic() + _LOCK_WAIT_SECONDS
     try:

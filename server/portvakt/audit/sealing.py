@@ -4,7 +4,6 @@ import hmac
 import json
 import math
 import os
-import re
 import time
 from collections.abc import Sequence
 from functools import lru_cache
@@ -21,9 +20,9 @@ MAX_FIELD_CHARACTERS = 200
 MAX_BODY_BYTES = 2**21
 SALT_BYTES = 16
 ERASURE = "audit.erase"
+RECOVERY = "audit.recover"
 _KEPT_OF_A_LARGE_VALUE = 2000
 _MAX_DEPTH = 60
-_NOT_ASCII = re.compile("[^ -~]")
 
 
 def leaf(row: Sequence[Any]) -> str:
@@ -53,19 +52,19 @@ def seal(record: Record, number: int, when: str) -> tuple[tuple[Any, ...], tuple
     first = {"customers": customers, "session": session, "user": user}
     body = _bounded({**first, **given, **first})
     salt = os.urandom(SALT_BYTES)
-    fields = (record.call, record.event, record.agent, record.tool, record.rule, record.outcome)
+    fields = [record.call, record.event, record.agent, record.tool, record.rule, record.outcome]
     if not _is_plain("".join(fields)):
-        fields = tuple(map(header_field, fields))  # type: ignore[assignment]
+        fields = [header_field(field) for field in fields]
     return (
         (number, when, *fields, seal_of(salt, body.encode())),
-        (number, _compact(customers) if customers else "[]", session, user, salt, body),
+        (number, compact(customers) if customers else "[]", session, user, salt, body),
     )
 
 
 def indexed(name: object) -> str:
     """A session, user or customer as both databases can store and index it."""
     text = str(name)
-    return text if len(text) <= 500 and text.isprintable() else inert_line(text)[:500]
+    return (text if text.isascii() and text.isprintable() else inert_line(text))[:500]
 
 
 def header_field(text: str) -> str:
@@ -84,10 +83,10 @@ def _is_plain(text: str) -> bool:
 @lru_cache(maxsize=4096)
 def body_beginning(customers: str, session: str | None, user: str | None) -> str:
     """How a body begins if its row's other columns are true to it."""
-    return f'{{"customers":{customers},"session":{_compact(session)},"user":{_compact(user)}'
+    return f'{{"customers":{customers},"session":{compact(session)},"user":{compact(user)}'
 
 
-def _compact(value: object) -> str:
+def compact(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
@@ -121,15 +120,14 @@ def _bounded(body: Json) -> str:
                 }
         data = _encode(body)
     text = data.decode()
-    if text.isprintable():
+    if text.isascii() and "\x7f" not in text:
         return text
     # An export is read in terminals, and split into lines by more characters than \n.
-    start = len(body_beginning(_compact(body["customers"]), body["session"], body["user"]))
-    return text[:start] + _NOT_ASCII.sub(_escape_if_active, text[start:])
-
-
-def _escape_if_active(found: re.Match[str]) -> str:
-    return found[0] if inert(found[0]) == found[0] else json.dumps(found[0])[1:-1]
+    if inert(text) != text:
+        for letter in set(text):
+            if inert(letter) != letter:
+                text = text.replace(letter, json.dumps(letter)[1:-1])
+    return text
 
 
 def _encode(value: object) -> bytes:
@@ -149,6 +147,7 @@ def _tamed(value: object, depth: int) -> object:
         return {_tamed(str(key), 0): _tamed(item, depth - 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_tamed(item, depth - 1) for item in value]
-    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+    finite = isinstance(value, float) and math.isfinite(value)
+    if finite or value is None or isinstance(value, int):
         return value
     return str(value).encode(errors="backslashreplace").decode()

@@ -45,7 +45,7 @@ def hashes(transaction: Transaction, spans: Sequence[merkle.Span]) -> list[bytes
         return []
     marks = ", ".join("?" * len(numbers))
     query = f"SELECT number, hashes FROM audit_records WHERE number IN ({marks})"
-    stored = dict(transaction.rows(query, numbers))
+    stored: dict[int, object] = dict(transaction.rows(query, numbers))
 
     def subtree(start: int, end: int) -> bytes:
         joined = stored.get(end - 1)

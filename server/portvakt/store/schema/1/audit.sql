@@ -30,3 +30,6 @@ CREATE TABLE audit_bodies (
     body TEXT NOT NULL
 );
 CREATE INDEX audit_bodies_by_session ON audit_bodies (session, number);
+
+-- How many records of a log each destination has confirmed.
+CREATE TABLE audit_shipments (destination TEXT PRIMARY KEY, shipped BIGINT NOT NULL);
