@@ -9,6 +9,7 @@ from portvakt_policies.errors import (
     FailedError,
     InvalidError,
     SetupError,
+    UnavailableError,
     UnknownOutcomeError,
 )
 from portvakt_tools import customers
@@ -64,14 +65,19 @@ async def test_a_wrong_password_or_port_is_explained(connect):
     with pytest.raises(SetupError, match="PORTVAKT_SMTP_PASSWORD"):
         await desk.do(NOTIFY, **NOTE)
     desk, _ = connect(smtp={"port": free_port()})
+    with pytest.raises(UnavailableError):
+        await desk.do(NOTIFY, **NOTE)
     assert "[mail.smtp]" in customers.check(desk.supplies)[0]
 
 
 async def test_a_refusal_is_a_failure_and_a_lost_reply_is_unknown(connect):
     desk, server = connect()
-    server.refused.add("sven@example.com")
-    with pytest.raises(FailedError, match="550"):
-        await desk.do(NOTIFY, "2", **NOTE)
+    server.refusals["sven@example.com"] = 550
+    server.refusals["jane@example.com"] = 451
+    for customer, kind in {"2": FailedError, "3": UnavailableError}.items():
+        with pytest.raises(FailedError, match="not sent") as caught:
+            await desk.do(NOTIFY, customer, **NOTE)
+        assert caught.type is kind
     server.lose_reply_to.add("kari@example.com")
     call = await desk.plan(NOTIFY, **NOTE)
     with pytest.raises(UnknownOutcomeError):
@@ -93,7 +99,7 @@ async def test_bulk_mail_goes_singly_and_says_who_was_missed(connect):
     desk, server = connect()
     desk.sql("UPDATE customers SET email = 'none' WHERE id = 3")
     desk.sql("INSERT INTO customers (id, name, email) VALUES (5, 'Twin', 'Kari@example.com')")
-    server.refused.add("sven@example.com")
+    server.refusals["sven@example.com"] = 550
     call = await desk.do(BULK, None, **NOTE)
     assert server.recipients == [["kari@example.com"], ["matti@example.com"]]
     assert len({message["Message-ID"] for message in server.messages}) == 2

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from portvakt_policies.errors import FailedError, SetupError
+from portvakt_policies.errors import SetupError, UnavailableError
 from portvakt_tools import customers
 from portvakt_tools.customers import sample
 from portvakt_tools.customers.drafting import draft_mapping
@@ -49,7 +49,7 @@ async def test_a_missing_file_is_not_created(open_desk, tmp_path):
 async def test_no_error_or_address_shows_the_password(open_desk, url):
     url = "postgresql://" + url.format(f"127.0.0.1:{free_port()}")
     desk = open_desk(url, customers={"profiles": PROFILES})
-    with pytest.raises((FailedError, SetupError)) as caught:
+    with pytest.raises((UnavailableError, SetupError)) as caught:
         await desk.do("get_customer_profile")
     named = customers.addresses(desk.supplies.policy, desk.supplies.environment)
     assert "hunter2" not in f"{caught.value} {caught.value.quoted} {named}"
@@ -58,6 +58,8 @@ async def test_no_error_or_address_shows_the_password(open_desk, url):
 def test_one_database_has_one_address(tmp_path):
     urls = ["postgres://a:b@localhost/shop", "postgresql://c@127.0.0.1:5432/shop?sslmode=require"]
     assert {locate(url).address for url in urls} == {"postgresql://localhost:5432/shop"}
+    secret = locate("postgresql://a:b@h:1/shop?password=c&sslmode=require")
+    assert secret.without_password == "postgresql://a@h:1/shop?sslmode=require"
     file = sample_copy(tmp_path)
     assert locate(file).address == locate(file.replace("////", "///")).address
     for url in ("mysql://h/db", "shop.db", "postgresql://u:p@ss@h/db", "postgresql://u:p/ss@h/db"):

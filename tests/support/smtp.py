@@ -16,7 +16,7 @@ class MailServer:
     def __init__(self, folder, security="starttls", *, utf8=True):
         self.envelopes = []
         self.logins = []
-        self.refused = set()
+        self.refusals = {}
         self.lose_reply_to = set()
         authority = trustme.CA()
         ca_file = folder / f"ca-{id(self)}.pem"
@@ -67,8 +67,8 @@ class MailServer:
         return AuthResult(success=self.logins[-1] == ("shop", PASSWORD), handled=False)
 
     async def handle_RCPT(self, server, session, envelope, address, options):
-        if address in self.refused:
-            return "550 No such mailbox"
+        if address in self.refusals:
+            return f"{self.refusals[address]} Not for this mailbox"
         envelope.rcpt_tos.append(address)
         return "250 OK"
 

@@ -23,11 +23,14 @@ def build(supplies: "Supplies") -> "list[AnyTool]":
 
 
 def addresses(policy: "Policy", environment: Mapping[str, str]) -> dict[str, str]:
-    """The back ends' addresses, without credentials. They identify a deployment."""
+    """The back ends' addresses, without passwords. They identify a deployment.
+
+    The database is keyed by its environment variable, and is empty for the sample shop.
+    """
     from portvakt_tools.customers.location import named_database
 
     location = named_database(policy.customers, environment)
-    found = {"customers": location.address if location else "sample"}
+    found = {policy.customers.url_variable: location.without_password if location else ""}
     if smtp := policy.mail.smtp:
         found["smtp"] = f"{smtp.host.lower()}:{smtp.used_port}"
     if policy.customers.refund_to == "stripe":

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, unquote
 from portvakt_policies.errors import SetupError
 from portvakt_policies.sections.customers import Customers
 
+_SECRET_OPTION = re.compile(r"[^=]*(password|secret|scram)", re.IGNORECASE)
 _POSTGRES = re.compile(r"postgres(?:ql)?://(?:[^@/]*@)?([^@/?]*)(?:/([^@?]*))?(?:\?(.*))?")
 
 
@@ -20,6 +21,15 @@ class Location:
     url: str = field(default="", repr=False)
     path: Path | None = None
     """Set for SQLite."""
+
+    @property
+    def without_password(self) -> str:
+        """A URL that still connects, if the password is in ~/.pgpass or none is needed."""
+        if self.path:
+            return self.address
+        start, _, query = re.sub(r"^(\w+://[^:@/]*):[^@/]*@", r"\1@", self.url).partition("?")
+        kept = [pair for pair in query.split("&") if not _SECRET_OPTION.match(unquote(pair))]
+        return f"{start}?{'&'.join(kept)}".removesuffix("?")
 
 
 def locate(url: str) -> Location:

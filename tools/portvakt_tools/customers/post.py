@@ -14,7 +14,7 @@ from functools import partial
 import aiosmtplib
 import anyio.to_thread
 
-from portvakt_policies.errors import FailedError, SetupError, UnknownOutcomeError
+from portvakt_policies.errors import FailedError, SetupError, UnavailableError, UnknownOutcomeError
 from portvakt_policies.sections.mail import Smtp
 from portvakt_tools.contract import Supplies
 from portvakt_tools.customers import unsent
@@ -102,15 +102,14 @@ class Post:
             await client.connect()
             if client.is_ehlo_or_helo_needed:
                 await client.ehlo()
-        except aiosmtplib.SMTPAuthenticationError:
-            client.close()
-            raise SetupError(
-                "The mail server refuses the login, so nothing was sent. "
-                f"Check mail.smtp.username and {smtp.password_variable}."
-            ) from None
         except (aiosmtplib.SMTPException, OSError) as error:
             client.close()
-            raise FailedError(
+            if isinstance(error, aiosmtplib.SMTPAuthenticationError) and error.code >= 500:
+                raise SetupError(
+                    "The mail server refuses the login, so nothing was sent. "
+                    f"Check mail.smtp.username and {smtp.password_variable}."
+                ) from None
+            raise UnavailableError(
                 "No connection could be made to the mail server, so nothing was sent. "
                 "Try again later, or have the operator check [mail.smtp].",
                 quoted=str(error),
@@ -119,7 +118,7 @@ class Post:
 
     async def _send(self, client: aiosmtplib.SMTP, letter: Letter) -> None:
         message, utf8 = self._bytes(letter), self._needs_utf8(letter)
-        if utf8 and not client.supports_extension("smtputf8"):
+        if utf8 and client.is_connected and not client.supports_extension("smtputf8"):
             raise FailedError("The mail server lacks SMTPUTF8, which this address needs. Not sent.")
         handed_over = False
         try:
@@ -133,13 +132,15 @@ class Post:
                 with suppress(aiosmtplib.SMTPException, OSError):
                     await client.rset()
                 # The server's words often repeat the address, which may be masked.
-                raise FailedError(
-                    f"The mail server refused the message with code {code}, so it was not sent. "
-                    + ("Try again later." if code < 500 else "Check the address.")
-                ) from None
+                refusal = f"The mail server refused the message with code {code}. It was not sent."
+                if code < 500:
+                    raise UnavailableError(f"{refusal} Try again later.") from None
+                raise FailedError(f"{refusal} Check the address.") from None
             client.close()
             if handed_over:
                 raise UnknownOutcomeError(
                     "The mail server did not answer, so the message may have been sent."
                 ) from None
-            raise FailedError("The mail server went away, so the message was not sent.") from None
+            raise UnavailableError(
+                "The mail server went away, so the message was not sent."
+            ) from None

@@ -7,7 +7,7 @@ from typing import Any
 import psycopg
 from psycopg import errors
 
-from portvakt_policies.errors import FailedError, SetupError, UnknownOutcomeError
+from portvakt_policies.errors import FailedError, SetupError, UnavailableError, UnknownOutcomeError
 from portvakt_tools.customers.database import (
     TIMEOUT_SECONDS,
     Connection,
@@ -41,7 +41,7 @@ class PostgresConnection(Connection):
                 prepare_threshold=None,
             )
         except psycopg.OperationalError as error:
-            raise FailedError(
+            raise UnavailableError(
                 "The customer database cannot be reached. Try again later, or tell the operator.",
                 quoted=str(error).partition("\n")[0],
             ) from None
@@ -69,6 +69,11 @@ class PostgresConnection(Connection):
                     f"The customer database does not fit the mapping ({cause}). Correct "
                     "[customers] in the policy, or the role's grants; `portvakt doctor` checks it."
                 ) from None
+            if isinstance(error, psycopg.OperationalError):
+                raise UnavailableError(
+                    "The customer database did not answer. Nothing changed; try again.",
+                    quoted=cause,
+                ) from None
             kind = WrongTypeError if isinstance(error, errors.DataError) else FailedError
             raise kind("The customer database refused. Nothing changed.", quoted=cause) from None
 
@@ -78,7 +83,8 @@ class PostgresConnection(Connection):
         except psycopg.Error as error:
             if self._writable and self._connection.broken:
                 raise UnknownOutcomeError("The customer database went away as it saved.") from error
-            raise FailedError(
+            kind = UnavailableError if isinstance(error, psycopg.OperationalError) else FailedError
+            raise kind(
                 "The customer database could not finish. Nothing changed.",
                 quoted=error.diag.message_primary or "",
             ) from None

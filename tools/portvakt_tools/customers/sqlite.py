@@ -8,7 +8,7 @@ from typing import Any
 
 import apsw
 
-from portvakt_policies.errors import FailedError, SetupError, UnknownOutcomeError
+from portvakt_policies.errors import FailedError, SetupError, UnavailableError, UnknownOutcomeError
 from portvakt_tools.customers.database import TIMEOUT_SECONDS, Connection, Row, cases
 
 _TABLES = "(SELECT name FROM sqlite_schema WHERE type IN ('table', 'view')) t"
@@ -42,7 +42,7 @@ class SqliteConnection(Connection):
         try:
             return list(self._connection.execute(sql, parameters))
         except (apsw.BusyError, apsw.InterruptError):
-            raise FailedError(
+            raise UnavailableError(
                 "The customer database did not answer in time. Nothing changed; try again."
             ) from None
         except (apsw.SQLError, apsw.NotADBError) as error:
@@ -61,7 +61,8 @@ class SqliteConnection(Connection):
         except apsw.Error as error:
             if self._writable and not self._connection.in_transaction:
                 raise UnknownOutcomeError("The customer database failed as it saved.") from error
-            raise FailedError(
+            kind = UnavailableError if isinstance(error, apsw.BusyError) else FailedError
+            raise kind(
                 "The customer database could not save. Nothing changed.", quoted=str(error)
             ) from None
 

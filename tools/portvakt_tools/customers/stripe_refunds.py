@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio.to_thread
 
-from portvakt_policies.errors import FailedError, InvalidError, SetupError, UnknownOutcomeError
+from portvakt_policies.errors import (
+    FailedError,
+    InvalidError,
+    SetupError,
+    UnavailableError,
+    UnknownOutcomeError,
+)
 from portvakt_policies.sections.customers import Stripe
 from portvakt_tools.customers import money
 from portvakt_tools.customers.records import Order
@@ -166,10 +172,12 @@ class StripeRefunds:
         except stripe.StripeError as error:
             status = error.http_status or 0
             unsure = status == 409 or isinstance(error, stripe.IdempotencyError)
+            if status == 429:
+                raise UnavailableError("Stripe refused, as it is busy. Try again later.") from None
             if 400 <= status < 500 and not unsure:
                 raise FailedError("Stripe refused.", quoted=error.user_message or "") from None
             if pays:
                 raise UnknownOutcomeError(
                     "Stripe gave no clear answer, so the refund may have been made."
                 ) from None
-            raise FailedError("Stripe cannot be reached. Try again later.") from None
+            raise UnavailableError("Stripe cannot be reached. Try again later.") from None
