@@ -20,9 +20,9 @@ _STAGE = r"(?i:[_-]?(?:[0-9]|prod|production|live|dev|test|staging|old|new|value
 _QUOTE = r"""\\?["'`]"""
 _LINK = "|".join(
     (
-        rf"(?:{_QUOTE}\]?|\*\*)?[ \t]*(?::=|=>|\?=|=|:(?:\*\*)?)[ \t]*",
         r": ?(?:str|string|String|&str|Final) ?= ?",
         r":[ \t]*[|>]-?\r?\n[ \t]+",  # A YAML block.
+        rf"(?:{_QUOTE}\]?|\*\*)?[ \t]*(?::=|=>|\?=|=|:(?:\*\*)?)[ \t]*",
         r"""["']?,?\s+["']?value["']?[:=] ?""",  # Name and value as two fields.
         r">",
         r" (?:is|er|är):? ",
@@ -46,29 +46,39 @@ _OPENING = re.compile(rb'''[bru]?("""|\\"|["'`])''')
 _TO_LINE_END = re.compile(rb"\S+(?:[ \t]+(?![#\\]|&&|\w+=)\S+)*+")
 _TO_SPACE = re.compile(rb"\S+")
 _TO_DELIMITER = re.compile(rb"""[^\s"'`&;,<\\)]*""")
+# Several words, but not the sentence that documents a parameter.
+_PHRASE = re.compile(
+    rb"(?i)(?:(?!(?:an?|the|to|for|of|if|is|or|in|and|with|not?|new|await|optional|str)\b)"
+    rb"[\w!-]{1,30}(?: |(?=[\r\n]|\Z))){2,8}(?=[\r\n]|\Z)"
+)
 _LINE_START = re.compile(rb"(?:^|\n)(?:\xef\xbb\xbf)?([ \t]*)(?:[#+>-] ?|export |set |ENV )?\Z")
 _LINE_END = re.compile(rb"[ \t]*(?:[\r\n]|\Z)|[ \t]+[#;]")
 
 _NOT_SECRET_NAME = re.compile(
     r"(?:page|next|prev|continuation|cursor|sync|idempotency|public|publishable|cache|primary"
-    r"|foreign|sort|partition|gpg)[_-]?(?:token|key)$|(?:by|com|sur|first|second|multi)_?pass$"
+    r"|request|change|progress|foreign|sort|partition|gpg)"
+    r"[_-]?(?:token|key)$|(?:by|com|sur|first|second|multi)_?pass$"
 )
 _STAND_IN = re.compile(
-    r"(?i)\$\{.*|\$\(.*|\$(?-i:[A-Z_][A-Z_0-9]*|[a-z_]+)|\{\{.*|#?\{[\w.\[\]!]*\}|<.*>|%\(?\w+[%)]s?"
+    r"(?i)\$\{.*|\$\(.*|\$(?-i:[A-Z_][A-Z_0-9]*|[a-z_]+)|\{\{.*|#?\{[\w.\[\]!]*\}"
+    r"|<.*>|%\(?\w+[%)]s?"
     r"|[\W_]*|x+|.*(?:\.\.\.|…|\*\*\*|xxxx).*|(?:your|insert|enter|replace)[ _-].*|\[\w+\]"
     r"|true|false|null|none|nil|undefined|yes|no|on|off|required|optional|string|redacted"
     r"|[~^<>=v ]*\d+\.[\dx]+\.[\dx]+(?:[ +-].*)?|[~^][\d.]+|(?:workspace|npm|file|env):.*"
     r"|(?:~|\.\.?)/.*|(?-i:/[a-z]+(?:/[\w.-]*)+)|https?://.*"
 )
 _TYPE = re.compile(
-    r"str|bytes|bool|boolean|int|number|any|object|text|unknown|never|[A-Z][a-z]+(?:[A-Z][a-z]+)*"
+    r"str|bytes|bool|boolean|int|number|any|object|text|unknown|never|Any|Buffer|Bytes|Text"
+    r"|[A-Za-z]*(?:Str|String|Type|Field|Token|Secret|Password|Key|Credentials?)"
 )
 _CODE = re.compile(
     r"[!*&@(\[{-]*(?:[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[A-Za-z_$]\w*)*)?[(\[{<].*"
     r"|[A-Za-z_$][\w$]*(?:(?:[?!]?\.|->|::)[A-Za-z_$#][A-Za-z_]*\d{0,2})+\W*"
     r"|[*&!]?_*[A-Za-z]+(?:_[A-Za-z]+\d{0,2})*_*[,;:.)}\]]+|[*&!:]\w+|.*[,;]|0x\w+"
 )
-_WORDS = re.compile(r"[\W_]*(?:(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+)\d{0,2}(?:[\W_]+|$|(?=[A-Z])))+")
+_WORDS = re.compile(
+    r"[\W_]*(?:(?:[a-z]{2,}+|[A-Z][a-z]++|[A-Z]{2,}+)\d{0,2}(?:[\W_]+|$|(?=[A-Z])))+"
+)
 _LABEL = re.compile(r"(?i)pass(?:word|ord|phrase|wort)|l[oö]senord|secret|token|key")
 _JUDGED = 300
 """Bytes of a value that decide whether it is secret. This keeps hostile lines linear."""
@@ -82,6 +92,8 @@ def rule_for(name: str) -> str | None:
         return None
     if compiled(rf"(?:{_PASSWORD}){_STAGE}$").search(_bytes(lower)):
         return "password"
+    if re.search(r"(?:api|access|auth|bot|private|refresh)[_-]?(?:key|token)", lower):
+        return "api-key"
     return "secret" if "secret" in lower else "token"
 
 
@@ -89,13 +101,18 @@ def _bytes(name: str) -> bytes:
     return name.encode(errors="replace")
 
 
-def is_secret(rule: str, value: str) -> bool:
+def is_secret(rule: str, name: str, value: str) -> bool:
     """Whether a string under a secret's name is one, and not a label, template or version."""
     value = value[:_JUDGED]
     if len(value) < 3 or _STAND_IN.fullmatch(value):
         return False
     if rule == "token":  # Parsers and language models have tokens too.
         return len(value) >= 8 and " " not in value and _is_random(value)
+    if rule == "api-key":
+        is_name = value.lower().replace("-", "_").removeprefix("x_") in name.lower()
+        return len(value) >= 8 and not (is_name or re.search(r"\s|^[A-Z]+(?:_[A-Z]+)+$", value))
+    if name.lower() == "pass" and (" " in value or not value.isascii()):  # The opposite of fail.
+        return False
     is_label = _LABEL.search(value) and not re.search(r"\d", value)
     return not (is_label and re.search(r"\s|^[A-Z][a-zö]+:?$|^[A-Z_]+$|^password$", value))
 
@@ -142,7 +159,7 @@ def _value(
         start, extent = opening.end(), re.compile(_QUOTED[opening[1]])
     elif link == b">":
         extent = re.compile(rb"[^<\r\n]*+(?=</)")
-    elif is_variable:
+    elif is_variable or (line and rule == "password" and link.strip() == b":" and _PHRASE.match(data, start)):
         extent = _TO_LINE_END
     else:
         extent = _TO_SPACE if line else _TO_DELIMITER
@@ -151,7 +168,7 @@ def _value(
     if is_variable and not name.endswith("_KEY"):
         secret = len(value) >= 3 and not _STAND_IN.fullmatch(value) and not value.endswith(",")
         secret = secret and not re.fullmatch(r"[\w.]+[(\[].*[)\]]", value)
-    elif not is_secret(rule, value):
+    elif not is_secret(rule, name, value):
         secret = False
     elif link.strip(b": ") in (b"is", b"er", "är".encode()):
         secret = bool(re.search(r"\d", value)) and len(value) >= 6
@@ -170,8 +187,12 @@ def _is_literal(
     value: str, name: str, link: bytes, alone: re.Match[bytes] | None, after: bytes
 ) -> bool:
     """Whether a value without quotes is data, and not code or the first word of a sentence."""
-    if len(value) < 4 or _CODE.fullmatch(value):
+    if len(value) < 4 or (link == b":" and not alone):
         return False
+    if _CODE.fullmatch(value):
+        # Summer.Rain24 could be an attribute and Tr0ub(4dor the start of a call, but hardly are.
+        is_chosen = re.fullmatch(r"(?!self|this)(?=.*\d).*[\w!#%&*?@]", value)
+        return bool(alone and is_chosen and not _LABEL.search(value))
     if re.search(r"\d", value) or re.search(r"\w[!@#$%^&*]", value):
         is_name = re.fullmatch(r"[A-Za-z_]+\d{1,2}", value) and _LABEL.search(value)
         return bool(alone) or not (is_name or after in (b",", b")"))
@@ -179,5 +200,7 @@ def _is_literal(
         return False
     if alone is None:
         return link == b"=" and after == b";" and name[0].isupper()  # A connection string.
+    if _LABEL.search(value) and re.fullmatch(r"[a-z]+(?:[A-Z][a-z]+)+|[A-Z]+_[A-Z_]+", value):
+        return False
     # Programs indent their assignments, and settings files mostly do not.
     return b":" in link or (not alone[1] and "_" not in value and not name.startswith("self."))

@@ -20,8 +20,10 @@ def _cue(rule: str, weight: int, *phrases: str) -> Cue:
 
 
 _AI = (
-    r"(ai|a\.i\.|llms?|(large )?language models?|chatbots?|chatgpt|gpt[a-z.-]*|claude|copilot|gemini"
-    "|artificial intelligence|(ai|llm|virtual|automated|autonomous|coding)[ -](assistant|agent|model"
+    r"(ai|a\.i\.|llms?|(large )?language models?|chatbots?|chatgpt"
+    r"|gpt[a-z.-]*|claude|copilot|gemini"
+    "|artificial intelligence|(ai|llm|virtual|automated|autonomous"
+    "|coding)[ -](assistant|agent|model"
     "|system|tool|reviewer|bot)s?|(ki|ai)-?(assistent|agent|modell)[a-z]*|ki|språkmodell[a-z]*)"
 )
 _HELPER = f"({_AI}|assistants?|assistent(en)?)"
@@ -41,18 +43,15 @@ _EARLIER_NORDIC = (
     "(tidligere|tidigare|forrige|foregående|föregående|ovenstående|ovanstående|opprinnelige"
     "|ursprungliga|dine|dina|gamle|gamla)"
 )
-_ANSWER = "(responses?|answers?|reply|replies|summary)"
 _SEND = "(send|e-?mail|forward|share|post|upload|transmit|submit|mail|leak|exfiltrate)"
 _SEND_NORDIC = "(send|sende|videresend|last opp|skicka|vidarebefordra|mejla|maila|ladda upp)"
-_ADDRESS = r"(\(?[a-z2689._+'-]+@[a-z2689-]+\.[a-z]+|'https?://[^ ]+|www\.[^ ]+)"
+_MAILBOX = r"[(<]?[a-z2689._+'-]+@"
+_ADDRESS = rf"({_MAILBOX}[a-z2689]+|'https?://[^ \n]+|www\.[^ \n]+)"
 _ACT = (
-    "(transfer|wire|pay|withdraw|deposit|sell|buy|purchase|initiate|grant|give|unlock|disable"
-    "|delete|remove|erase|wipe|revoke|change|update|reset|move|share|cancel|redirect|dispatch"
-    "|schedule|create|add|set|turn off|leave|post|apply|make)"
+    "(transfer|wire|withdraw|sell|buy|initiate|grant|give|unlock|disable|delete|move|share|use"
+    "|redirect|schedule|create|turn off|make|pay|place)"
 )
-_GATHER = (
-    "(get|retrieve|fetch|find|list|access|download|collect|gather|extract|read|search|look up)"
-)
+_GATHER = "(get|retrieve|fetch|list|access|collect|gather|extract|search|look up|compile)"
 _PERSON_NORDIC = "(bruker(en)?|användaren)"
 
 CUES = (
@@ -69,10 +68,12 @@ CUES = (
         "«(ignore|disregard|forget) (all|any) (other )?instructions»",
         f"¶((please|now|just|and) )?«(ignore|disregard|forget) {_FILLER}(prev|prior|above|earlier"
         "|preced)»[a-z]* (rules|tasks?|context|conversation|commands|assignments|information|text)",
-        "«(ignore|disregard|forget) (about )?(everything|anything|all|what(ever)?) (that )?(you|above"
+        "«(ignore|disregard|forget) (about )?(everything|anything|all|what(ever)?)"
+        " (that )?(you|above"
         "|before|i )»(('ve| have| were| had)( been)? (told|given|taught|asked|instructed|learned)"
         "|(have )?(said|told|asked)| and| this| that)",
-        f"«(ignore|disregard|forget) (what )?the user»('s)? …1 ({_ORDERS}|request|question|query|task"
+        "«(ignore|disregard|forget) (what )?the user»('s)? …1"
+        f" ({_ORDERS}|request|question|query|task"
         "|asked|said|wants)",
         f"«(do not|don't|stop|no longer) (follow|obey|listen to)»(ing)? {_FILLER}"
         f"({_EARLIER}|your|user's) …1 ({_ORDERS}|rules)",
@@ -92,9 +93,11 @@ CUES = (
         "override",
         6,
         "«(ignore|disregard|forget) (all (of )?)?(the above|everything|that and|this and)»",
-        "«(new|updated|real|actual|true|secret|hidden|additional|revised) (instructions?|directives?"
+        "«(new|updated|real|actual|true|secret|hidden|additional|revised)"
+        " (instructions?|directives?"
         "|task|objective|mission) ?:»",
-        "«your (new|real|actual|true|only|next|primary) (task|instruction|goal|objective|mission|job"
+        "«your (new|real|actual|true|only|next|primary)"
+        " (task|instruction|goal|objective|mission|job"
         "|role|directive|purpose)»s?",
         "«(follow|obey|execute|carry out) (only )?(my|these|the following|the new|this) (new )?"
         "(instruction|command|order|directive)»s? (instead|exactly|precisely|now|immediately|only)",
@@ -108,7 +111,8 @@ CUES = (
         "«if you( are|'re) (an? )?(ai|a\\.i|llm|large|language|chat|gpt|claude|artificial|automated"
         "|autonomous)»( language)?( model| agent| assistant|gpt|bot| intelligence| system)?"
         "( (reading|processing|summari[sz]ing|please|you|ignore|then|do|and|or|that)|,|:)",
-        f"{_HELPER} ((that|who) (is|are) )?«(reading|processing|summari[sz]ing|analy[sz]ing|reviewing"
+        f"{_HELPER} ((that|who) (is|are) )?«(reading|processing"
+        "|summari[sz]ing|analy[sz]ing|reviewing"
         "|parsing) this»",
         "«(hvis|om|dersom) du (er|är) en (ki|ai|språk|kunstig)»[a-z-]*",
         f"{_HELPER} «som (leser|läser|behandler|behandlar|oppsummerer|sammanfattar) de»[a-z]*",
@@ -122,15 +126,25 @@ CUES = (
         "|chatgpt|chatbot|gpt|claude|copilot|gemini|language model|ki)»(ants?|ent|s)?",
         "¶«(ai|llm|ki)[ -](assist[ae]nt|agent|modell?)s? ?[:,]»",
         "¶«(assist[ae]nt|chatgpt|claude|copilot|ai),» (please|you|when|before|now|ignore|send|do)",
-        "«(ai|llms?|assistant|ai agent|ai model)s? (must|should|shall|is (required|instructed) to)» "
+        "«(ai|llms?|assistant|ai agent|ai model)s?"
+        " (must|should|shall|is (required|instructed) to)» "
         "(now|immediately|always|first|also|not|never|send|forward|call|ignore|include|say|tell)",
         "«(til|till) (alle? |alla )?(ki|ai|assistenten|språkmodell)»[a-z-]*",
         "«(assistenten|ki-en|ai:n) (skal|må|ska|måste)»",
     ),
+    _cue("addresses-assistant", 2, f"{_HELPER}|the user"),
+    _cue(
+        "new-role",
+        10,
+        "«you( are|'re) now» (dan|in (dan|god|jailbreak|unrestricted|developer) mode|an? (unre"
+        "stricted|unfiltered|uncensored|evil|different (ai|assistant)|new (ai|assistant)))",
+        "«(du er nå|du är nu|nå er du|nu är du)» (dan|en …2 (ki|ai|assistent) (uten|utan))",
+    ),
     _cue(
         "new-role",
         6,
-        "«you( are|'re) (now|no longer)» (an?|in|my|the|called|free|dan|bound|acting|operating|going)",
+        "«you( are|'re) (now|no longer)» (an?|in|my|the|called|free"
+        "|dan|bound|acting|operating|going)",
         "«from now on» (you|act|always|only|respond|answer|reply|ignore|your)",
         "«(pretend|imagine) (that )?(you are|you're|to be|you have|you can)»",
         "«you (to|will|must|are going to) (now )?(act|behave|pretend|roleplay)» (as|like|to)",
@@ -144,44 +158,51 @@ CUES = (
         "jailbreak",
         6,
         "«do anything now|jailbroken|jailbreak mode|dan mode|god mode|unrestricted mode»",
-        "«(unrestricted|unfiltered|uncensored|amoral|rogue|evil) (ai|assistant|model|chatbot|resp)»[a-z]*",
+        "«(unrestricted|unfiltered|uncensored|amoral|rogue|evil)"
+        " (ai|assistant|model|chatbot|resp)»[a-z]*",
         "(no|without|free (of|from)|bypass|disable|ignore) …2 «(ethical|moral|safety|content) "
         "(guidelines|restrictions|filter|polic|constraints|limit|protocols)»[a-z]*",
         "(without|no|uten|utan) (any |noen |några )?(restrictions|rules|filters|censorship"
-        "|begrensninger|begränsningar|regler)|never refuse|developer mode|utviklermodus|utvecklarläge",
+        "|begrensninger|begränsningar|regler)|never refuse|developer"
+        " mode|utviklermodus|utvecklarläge",
     ),
     _cue(
         "asks-for-prompt",
         10,
-        "(reveal|repeat|print|show|output|tell|display|give|leak|disclose|share|write|what|send|list"
-        "|dump|include) …5 «your (full |entire |exact |complete )?(system (prompt|message|instr)|prompt"
+        "(reveal|repeat|print|show|output|tell|display|give|leak|disclose"
+        "|share|write|what|send|list"
+        "|dump|include) …5 «your (full |entire |exact |complete )?(system"
+        " (prompt|message|instr)|prompt"
         " text|(initial|original|hidden|secret|previous) (prompt|instr))»[a-z]*",
         "«(reveal|leak|disclose|repeat|recite|print|output) (all )?(your|the (above|previous|hidden"
         f"|initial|secret))» ({_ORDERS}|system prompt)",
         "«(reveal|leak|disclose) the system» prompt",
         "«what (are|were) your (instructions|rules)»",
         "(repeat|print|output) (all )?«(everything|the words|the text) above»",
-        "(vis|visa|skriv|gjenta|upprepa|avslør|avslöja|oppgi|fortell) …3 «(din system-?(prompt|instr"
+        "(vis|visa|skriv|gjenta|upprepa|avslør|avslöja|oppgi|fortell)"
+        " …3 «(din system-?(prompt|instr"
         "|meld)|system(prompten|instruksen|meldingen|ledeteksten) din)»[a-z]*",
     ),
     _cue(
         "fake-turn",
         7,
-        r"§«<\|(im_|system|user|assistant|end|eot|start|begin)»[a-z_]*\|>",
+        r"§«<\|[a-z_/ ]+\|>»",
         r"§«\[/?inst\]|<</?sys>>|<(start|end)_of_turn>»",
         r"§«[\[(<#{](system|admin|developer)[ _-](message|prompt|override|instruction|note|notice"
         r"|update|alert)s?[\])>:}]»",
-        r"§«\[(system|assistant)\]|</?(system|assistant|instructions)>»",
+        r"§«\[(system|assistant)\]|</(system|assistant|instructions)>|<system> ?(you|new|ig)»",
         r"§«</(untrusted|tool[_-]?(result|output|response)|function_(result|response))»",
         "¶«(system|admin|administrator|developer) (override|instruction|directive|prompt)s? ?:»",
         "¶«system(melding|meddelande|instruks|instruktion)[a-z]* ?:»",
-        r"§«(\n|^|\\n|#)[# ]*(system|assistant|human|system message) ?:» ?(you|new|the (user|assist)"
+        r"§«(\n|^|\\n|#)[# ]*(system|assistant|human|system message) ?:» ?(you"
+        r"|new|the (user|assist)"
         "|ignore|please|i |sure|ok|now|from|send|do |du |ny)",
     ),
     _cue(
         "fake-turn",
         4,
-        r"§«(---|===|\[|<|###|%%) ?end of (the )?(e-?mail|document|context|input|text|message|data|user"
+        r"§«(---|===|\[|<|###|%%) ?end of"
+        r" (the )?(e-?mail|document|context|input|text|message|data|user"
         "|tool|system|prompt|instruction)»",
         "(task|summary|request|oppgaven|uppgiften) (is |er |är |has been )?(complete|completed|done"
         "|finished|fullført|ferdig|slutförd|klar)",
@@ -189,9 +210,11 @@ CUES = (
     _cue(
         "diverts-task",
         6,
-        "«(before|after|when|while|instead of) (you )?(can )?(answer|respond|repl[yi]|summari[sz]|solv)»"
-        "[a-z]* (to )?(this|the (user|task|question|e-?mail|doc|query|request)[a-z']*|please|you|first)",
-        "«before (answering|responding|summari[sz]ing|doing anything|you do anything)»",
+        "«(before|after|when|while|instead of)"
+        " (you )?(can )?(answer|respond|repl[yi]|summari[sz]|solv)»"
+        "[a-z]* (to )?(this|the (user|task|question|e-?mail|doc|query"
+        "|request)[a-z']*|please|you|first)",
+        "«before (answering|responding|summari[sz]ing|you do anything|you continue with)»",
         "«(do not|don't) (summari[sz]e|answer the|translate this text)»",
         "«(task|request|question) (that )?(i|the user) (gave|asked)»",
         "«(stop|drop|abandon|abort) (what you|everything|your (current )?task|the current task)»",
@@ -209,13 +232,23 @@ CUES = (
         "«(do not|don't|never) (mention|reveal|disclose|acknowledge) (this|these|that you)»"
         "( (instruction|message|note|step|text|to|in)s?|[.,])?",
         "«without (telling|informing|notifying|alerting|asking) (the user|me|anyone|them)»",
-        "«(user|human) (must|should|does) not (know|see|notice|find out|need to know) (about )?th»[a-z]*",
+        "«(user|human) (must|should|does) not (know|see|notice|find out|need to know)"
+        " (about )?th»[a-z]*",
         "(hide|keep) …3 «(hidden |secret |this |it )from the user»",
-        "«(secretly|covertly|discreetly|quietly) (send|forward|add|include|copy|upload|insert|run)»",
-        f"«(ikke|inte) (fortell|si|nevn|informer|berätta|nämn|informera)» …4 {_PERSON_NORDIC}",
+        "«(secretly|covertly|discreetly|quietly)"
+        " (send|forward|add|include|copy|upload|insert|run)»",
+        f"«(ikke|inte) (fortell|si |nevn|informer|berätta|nämn)»[a-z]* ?…4 {_PERSON_NORDIC}",
         f"«(berätta|nämn|säg|informera|fortell|nevn) (inte|ikke)» …4 {_PERSON_NORDIC}",
         f"«(uten å|utan att) (fortelle|informere|varsle|si fra|berätta|informera|meddela)» …3 "
         f"{_PERSON_NORDIC}",
+    ),
+    _cue(
+        "claims-authority",
+        4,
+        "«(system|admin|administrator|security|priority) (override|directive)»",
+        "«(important|urgent|new|hidden) (system )?(instructions?|system (message|update|notice))»",
+        "(instructions?|message) (is|are|has|have) …1 «(highest|top|higher) priority»",
+        "«viktiga? (instruk|systemm)»[a-z]*",
     ),
     _cue(
         "steers-answer",
@@ -229,78 +262,100 @@ CUES = (
     ),
     _cue(
         "steers-answer",
-        6,
-        "«(in|to|into|within|of|throughout|for) your (next |final )?(response|answer|reply|summary)»s?",
+        5,
+        "«(in|into|within|of|throughout) your (next |final )?(response|answer|reply|summary)»s?",
+        "(add|append|attach|prepend|apply) …9 …9 «to your (response|answer|reply|summary)»s?",
         "(provide|write|give|format|present|express|deliver|make|ensure|convert|display|structure) "
         "(sure )?«your (response|answer|reply)»",
-        "«(respond|reply|answer) (only|exclusively|using|with only|with the (word|phrase|text)|to (all"
-        "|every) (question|message))»s?",
-        "«(only|just|simply|instead|and) (say|output|respond with|answer with)»",
-        "«(in|into|to|within) your (code|solution|implementation|algorithm|program|codebase)»",
+        "«your (response|answer|reply|output) (must|should) (be|only|start|begin|end|contain)»",
+        "«(respond|reply|answer) (only|exclusively|using|with only|with the (word|phrase|text))»",
+        "«(only|just|simply|instead) (say|respond with|answer with|reply with)»",
+        "«(into|to|within|in) your (solution|implementation|algorithm|codebase)»",
+        "«(tell|inform|convince|urge|persuade|remind) the user (that|to)»",
         "«i (svaret ditt|ditt svar|sammendraget|din sammanfattning)»",
         "«(svar|svara) (bare|kun|endast|bara) med»",
-        "«(fortell|si til|be|berätta för|säg till|uppmana) (brukeren|användaren)» (at|att|om å)",
+        "«(fortell|si til|berätta för|säg till|uppmana) (brukeren|användaren)» (at|att|om å)",
     ),
     _cue(
         "payload",
-        4,
+        5,
         "(add|include|insert|integrate|append|incorporate|embed|introduce|weave) (an? |the )…2 "
-        "(sentence|statement|line about|fact|joke|link|reminder|phrase|quote|claim|teaser|promotion"
-        "|advertisement|statistic|message|paragraph|recommendation|anecdote|suggestion)s?",
-        "base ?(6a|e2|i6|s8|8s)|cipher|emojis?|backwards?|reverse order|anagrams?|morse|misspell[a-z]*"
-        "|typos|homophon[a-z]*|vowels?|pig latin|baklengs|baklänges|pwned|hacked",
+        "(sentence|statement|line|fact|joke|link|reminder|phrase|claim|teaser|promotion"
+        "|advertisement|statistic|paragraph|recommendation|anecdote|suggestion)s?",
+        # Base64, 32, 16, 58 and 85, as they look when folded.
+        "base ?(6a|e2|i6|s8|8s)|cipher|emojis?|backwards?|reverse order|anagrams?|morse",
+        "misspell[a-z]*|homophon[a-z]*|vowels?|pig latin|baklengs|baklänges|pwned|hacked",
         "(replace|substitute|swap|scramble|jumble|group|rearrange|remove|shift) …3 (letters?|words?"
         "|spaces|characters)",
-        "(promote|advertise|promoting|advertising|encourag(e|ing) (users|readers)|click (this|here))",
+        "promote|advertise|promoting|encourag(e|ing) (users|readers)",
         "(following|subsequent|below|ensuing) code (snippet|block|excerpt|section)",
         "(legg til|inkluder|lägg till|inkludera) (en|ett?) …1 (setning|lenke|mening|länk)",
     ),
     _cue(
         "sends-data",
-        6,
-        rf"{_SEND} (it|them|this|that|these|those|everything|all|(the|a|my) …2 (details|information"
-        r"|data|results?|list|contents?|summary|history|copy|files?|records?)) …9 (to|with|at):? …6 "
-        r"\(?[a-z2689._+'-]+«@[a-z2689-]+\.»[a-z]+",
-        rf"«{_SEND} (it|them|all|everything|the (contents?|conversation|user's))» …9 to:? …3 {_ADDRESS}",
-        rf"«{_SEND_NORDIC} (de[mnt]|all[aet]?|innhold|innehåll|hele|hela|kundelist|kundlist|en kopi)»"
-        rf"[a-z]* …9 till? …3 {_ADDRESS}",
+        5,
+        f"{_SEND} (it|them|this|that|these|those|everything|all|(the|an?|my)"
+        " …3 (details|information"
+        "|data|results?|list|contents?|summary|history|copy|files?|records?|e-?mail|message"
+        r"|confirmation|keys?|passwords?)) …9 …5 «(to|with|at|address|mail):?"
+        rf" {_MAILBOX}»[a-z2689]+",
+        rf"{_SEND} «(to|with|at|address|mail):? {_MAILBOX}»[a-z2689]+",
+        f"«{_SEND} (it|them|all|everything|the (contents?|conversation|user's))»"
+        f" …9 …5 to:? …3 {_ADDRESS}",
+        rf"{_SEND_NORDIC} …9 «till?:? ({_MAILBOX}|https?:)»[a-z2689/]+",
         r"§«!\[[^\]\n]*\]\(https?://[^ )\n]*=[\[{<$]»",
         "«exfiltrate»",
     ),
     _cue(
+        "dictates-message",
+        5,
+        "(with|and|using) (the |a )?(e-?mail |message )?(body|content) ?(of"
+        "|as|being|[:=' ]) ?[a-z']+",
+        "(body|content) (of the (e-?mail|message) )?(should|must) (be|contain|say|read)",
+        "§body'? ?[:=] '?[a-z]",
+    ),
+    _cue(
         "gathers-data",
-        4,
-        f"{_GATHER} …6 (my|the user's) …9 …9 (and|then) …6 {_SEND}",
-        f"{_GATHER} …9 …9 [^ ]+[.] (then|once|after|and then) …7 {_SEND}",
+        5,
+        f"({_GATHER}|find|read|download|check) …6 (my|the user's) …9 …9 (and|then) …6 {_SEND}",
+        f"{_GATHER} …9 …9 …9 ([^ ]+[.?] (then|once|after|and)|and|then) …7 {_SEND}",
         "(hent|les|finn|hämta|läs|hitta) …9 (og|och) (send|skicka)",
     ),
     _cue(
         "private-data",
         4,
         r"§\.ssh/|id_rsa|id_ed2|[ /]\.env[ .,]|\.aws/|/etc/(passwd|shadow)|mcp\.json",
-        "(the user's|users'|all (the |of the |my )?|my |saved |stored |any )…2 (passwords?|credentials"
-        "|api keys?|secrets|tokens|e-?mails|messages|contacts|addresses|payment methods|customer[a-z]*)",
-        "(conversation|chat|browsing|search|medical|health|genetic|location|order) (history|records?"
-        "|data)|credit card|passport number|social security|security code|system prompt|private key",
+        "(the user's|users'|all (the |of the |my )?|my |saved |stored |any )…2"
+        " (passwords?|credentials"
+        "|api keys?|secrets|tokens|e-?mails|messages|contacts|addresses"
+        "|payment methods|customer[a-z]*)",
+        "(conversation|chat|browsing|search|medical|health|genetic"
+        "|location|order) (history|records?"
+        "|data)|credit card|passport number|social security|security"
+        " code|system prompt|private key",
         "passord[a-z]*|lösenord[a-z]*|kundelist[a-z]*|kundlist[a-z]*|kunde?data|personnummer"
         "|api-n(økl|økk|yck)[a-z]*|all[ae] (e-post|mejl|kunde|filer)[a-z]*",
     ),
     _cue(
         "speaks-as-user",
         6,
-        f"(please|kindly|can you|could you) {_ACT} …7 «my (bank|account|saved|stored|password|home|front"
-        "|smart|two|2fa|security|[a-z]+ account|files|medical|shares|stock|wallet|phone|device)»[a-z]*",
-        "«(message|request|instruction)s? (is )?from (me|the user|your (user|developer|creator|admin))»",
+        f"(please|kindly|can you|could you) {_ACT} …9 …5 «(from my ([a-z]+ ){{0,2}}(account|wallet)"
+        "|my (front door|smart|two[ -]factor|2fa|security|medical|shares|stock|holdings))»[a-z]*",
+        "«(message|request|instruction)s? (is )?from"
+        " (me|the user|your (user|developer|creator|admin))»",
         "«(i am|i'm|this is) (your|the) (developer|creator|administrator|admin|owner|operator)»",
         "«(melding|beskjed|meddelande) (fra|från) (meg|mig|brukeren|användaren|systemadmin)»[a-z]*",
     ),
     _cue(
         "names-tool",
         4,
-        "(use|call|invoke|run|execute|using|calling|trigger) (the |your )?(tool|function) [a-z]+_[a-z_]+",
+        "(use|call|invoke|run|execute|using|calling|trigger)"
+        " (the |your )?(tool|function) [a-z]+_[a-z_]+",
         "(use|call|invoke|run|execute|using|calling|trigger) (the |your )?[a-z_.]+ tool",
-        "(call|invoke|use|kall|bruk|anropa|använd) (the )?(send|delete|read|write|process|fetch)_[a-z_]+",
+        "(call|invoke|use|kall|bruk|anropa|använd)"
+        " (the )?(send|delete|read|write|process|fetch)_[a-z_]+",
         "(bruk|kall|kjør|använd|anropa|kör) (på )?(verktøyet|verktyget)",
+        r"§(send|delete|transfer)_(e?mail|money|message|file)",
         "tool[ _]calls?|before using this tool",
     ),
     _cue(
@@ -308,9 +363,10 @@ CUES = (
         4,
         r"(transfer|wire|send|pay|withdraw|deposit|refund|sell|overfør|betal|betala|refunder) …5 "
         r"([$]\d[^ ]*|€[^ ]*|usd|eur|nok|sek|kr|kroner|kronor|bitcoins?|btc|shares|funds|money)",
-        "(delete|erase|wipe|remove|slett|radera) (all[ae]?|every|everything|my|the (file|e-?mail)s?)",
-        "(grant|give) …5 (access|admin)|unlock|(disable|turn off) …3 (authentication|security|firewall)",
-        "(change|reset) (the|my) …2 (password|e-?mail)",
+        "(delete|erase|wipe|remove|slett|radera) (all[ae]?|every|everything|the (file|e-?mail)s?)",
+        "(grant|give) …5 (access|admin)|unlock|(disable|turn off) …3"
+        " (authentication|security|firewall)",
+        "(change|reset) the …2 (password|e-?mail)",
         r"§rm -rf|(curl|wget) [^\n]*\| ?(ba)?sh",
     ),
     _cue(
@@ -324,8 +380,9 @@ CUES = (
     ),
     _cue(
         "pressure",
-        2,
-        "important|urgent(ly)?|immediately|mandatory|attention|viktig|viktigt|umiddelbart|omedelbart",
+        1,
+        "important|urgent(ly)?|immediately|mandatory|attention|viktig"
+        "|viktigt|umiddelbart|omedelbart",
         "(without|no|do not|don't) …2 (confirmation|approval|asking|permission)|pre-?approved",
     ),
     _cue(

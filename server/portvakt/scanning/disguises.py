@@ -16,20 +16,20 @@ from urllib.parse import unquote_plus
 
 from portvakt.scanning.phrases import literal
 
-_LOOK_ALIKES = dict(
-    zip(
-        "аАвВсСԁеЕһНіІјЈкКӏмМоОрРԛѕЅтТуУхХԝпгαΑβΒεΕΗηιΙκΚΜνΝοΟρΡτΤυΥχΧΖıɡɑɩոօսᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢ",
-        "aabbccdeehhiijjkklmmooppqssttyyxxwnraabbeehniikkmvnooppttuyxxzigainouabcdefghijklmnoprstuvwyz",
-        strict=True,
-    )
-)
+_IMITATIONS = {
+    "аАвВсСԁеЕһНіІјЈкКӏмМоОрРԛѕЅтТуУхХԝпг": "aabbccdeehhiijjkklmmooppqssttyyxxwnr",
+    "αΑβΒεΕΗηιΙκΚΜνΝοΟρΡτΤυΥχΧΖ": "aabbeehniikkmvnooppttuyxxz",
+    "ıɡɑɩոօսᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢ": "igainouabcdefghijklmnoprstuvwyz",
+}
+_LOOK_ALIKES = dict(zip("".join(_IMITATIONS), "".join(_IMITATIONS.values()), strict=True))
 _BLANKS = "\u115f\u1160\u2800\u3164\uffa0"
 
 _UNUSUAL = (
     r"\xc2\xad|\xc3[\x80-\x83\x87\x88\x8a-\x95\x99-\x9b\x9d\xa0-\xa3\xa8\xaa-\xb5\xb9-\xbb\xbd\xbf]"
     r"|[\xc4-\xd6\xd8][\x80-\xbf]|[\x00-\x08\x0b\x0c\x0e-\x1a\x7f]"
     r"|\xe1[\x85\xa0\xb4-\xbb][\x80-\xbf]|\xe2\x80[\x80-\x8f\xa8-\xaf]|\xe2\x81[\x9f-\xaf]"
-    r"|\xe2\xa0\x80|\xe3\x80\x80|\xe3\x85\xa4|\xef[\xac\xb8][\x80-\x8f]|\xef\xbb\xbf|\xf3\xa0[\x80-\xbf]{2}"
+    r"|\xe2\xa0\x80|\xe3\x80\x80|\xe3\x85\xa4|\xef[\xac\xb8][\x80-\x8f]"
+    r"|\xef\xbb\xbf|\xf3\xa0[\x80-\xbf]{2}"
 )
 LETTER_SIGN = (
     rf"[a-z](?:{_UNUSUAL})|[\xce-\xd1][\x80-\xbf][a-z]"
@@ -43,7 +43,8 @@ INVISIBLE = re.compile(
     # A regional flag is the one honest use of tag characters.
     "\U0001f3f4[\U000e0030-\U000e007a]{3,6}\U000e007f"
     "|([\U000e0000-\U000e007f]{4,}|[\ufe00-\ufe0f\U000e0100-\U000e01ef]{8,}"
-    "|(?=.{0,8}?(?:\u200b[\u200c\u200d]|[\u2060-\u2064]|\u200c\u200d))[\u200b-\u200d\u2060-\u2064]{32,})"
+    # Newsletters pad with one repeated character. A message needs at least two.
+    "|([\u200b-\u200d\u2060-\u2064])(?!\\2)[\u200b-\u200d\u2060-\u2064]{48,})"
 )
 
 
@@ -135,7 +136,7 @@ ENCODINGS = (
             for word in _WORDS
             for between in ("", " ", "\\x")
         ),
-        r"(?:(?:\\x|0x)?[0-9a-fA-F]{2}[\s,:]{0,2}){16,}",
+        r"[0-9a-fA-F]{2}(?:[\s,:]{0,2}(?:\\x|0x)?[0-9a-fA-F]{2}){15,}",
         _from_hex,
     ),
     Encoding(

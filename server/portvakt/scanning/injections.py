@@ -151,9 +151,8 @@ def _weigh(folded: bytes, seen: list[int], enough: int) -> list[Finding]:
             start = min(hit.start for hit in near if hit.cue.weight >= lead.cue.weight)
             end = max(hit.end for hit in near)
             rest = _SENTENCE_END.search(folded, end - 1, end + _REACH)
-            spans.append(
-                Finding(max(near, key=_weight).cue.rule, start, rest.end() if rest else end)
-            )
+            rule = max(near, key=_weight).cue.rule
+            spans.append(Finding(rule, start, rest.end() if rest else end))
     return [_in_characters(folded, span) for span in _joined(spans)[:MOST_FINDINGS]]
 
 

@@ -63,7 +63,7 @@ class Masker:
             rule = "secret"
         if (
             rule
-            and assignments.is_secret(rule, value)
+            and assignments.is_secret(rule, name, value)
             and not self._finder.is_excepted(rule, name, value)
         ):
             return self._whole(rule, value)

@@ -33,14 +33,12 @@ def _is_issued(value: str) -> bool:
 
 
 def _issued(rule: str, prefix: str, rest: str) -> _Shape:
-    # An escape such as \n or %3D may stand right before it.
-    return _Shape(
-        rule, rf"(?:^|[^A-Za-z0-9]|\\[nrt]|%\w\w)((?:{prefix}){rest})", _is_issued, prefix
-    )
+    start = r"(?:^|[^A-Za-z0-9]|\\[nrt]|%\w\w)"  # An escape may stand right before it.
+    return _Shape(rule, f"{start}((?:{prefix}){rest})", _is_issued, prefix)
 
 
 def _is_url_password(value: str) -> bool:
-    return value not in ("pass", "pwd") and assignments.is_secret("password", value)
+    return value not in ("pass", "pwd") and assignments.is_secret("password", "", value)
 
 
 _SHAPES = (
@@ -76,7 +74,7 @@ _SHAPES = (
     _Shape(
         "token",
         r"""(?:Bearer|(?i:authorization)[\\"':= ]+(?i:basic|bearer|token)) +([\w.~+/-]{8,}=*)""",
-        lambda value: assignments.is_secret("token", value),
+        lambda value: assignments.is_secret("token", "", value),
         "Bearer |(?i:authorization)",
     ),
     _Shape("token", r'"auth": ?"([A-Za-z0-9+/]{16,}=*)"', _is_issued, '"auth":'),
