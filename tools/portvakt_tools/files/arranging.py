@@ -114,12 +114,18 @@ class MoveFile(ChangeTool[MoveArguments, Move]):
         _movable(self.places, arguments.destination)
         if as_prefix(os.path.dirname(destination.real)).startswith(as_prefix(source.real)):
             raise InvalidError(f"{source} cannot be moved into itself. Choose another place.")
-        contents = self._contents(source, destination) if found.state == disk.FOLDER else []
+        contents = self._contents(source) if found.state == disk.FOLDER else []
+        inside = [os.path.join(end, inner) for inner in contents for end in paths]
+        if any(credentials.is_store(path) or self.places.is_hidden(path) for path in inside):
+            raise DeniedError(
+                f"Access denied - moving {source} would move or create credentials, or files "
+                "that the policy hides. Move the other files one by one.",
+                rule="hidden-contents",
+            )
         is_code = any(map(self.is_code, (source, destination))) or any(
-            runs_code.is_named_as_code(os.path.join(end, inner))
-            for inner in contents
-            for end in paths
+            map(runs_code.is_named_as_code, inside)
         )
+        concerns = (runs_code_question(*paths),) if is_code else ()
         folders = self.folders_to_make(os.path.dirname(destination.real))
         receipt = Receipt(
             path=source.real,
@@ -129,7 +135,7 @@ class MoveFile(ChangeTool[MoveArguments, Move]):
             folders=folders,
         )
         return Plan(
-            Facts(Effect.WRITE, paths, concerns=(runs_code_question(*paths),) if is_code else ()),
+            Facts(Effect.WRITE, (*paths, *self.places.ruled(inside)), concerns=concerns),
             Move(source, destination, folders, contents),
             summary=f"Move {printable(source.real)} to {printable(destination.real)}",
             precondition=self._precondition(source, found, contents) if is_code else found.state,
@@ -138,7 +144,7 @@ class MoveFile(ChangeTool[MoveArguments, Move]):
             moves=(paths,),
         )
 
-    def _contents(self, source: Place, destination: Place) -> list[str]:
+    def _contents(self, source: Place) -> list[str]:
         """All that a folder holds. A new name must not take anything past a rule about names."""
         walk = Walk(self.places, source, self.settings.walk_time, everything=True)
         contents = [item.relative for item in walk]
@@ -147,15 +153,6 @@ class MoveFile(ChangeTool[MoveArguments, Move]):
                 f"Not everything in {source} could be checked, so it was not moved. "
                 "Move its parts one by one."
             )
-        for inner in contents:
-            for end in (source, destination):
-                path = os.path.join(end.real, inner)
-                if credentials.is_store(path) or self.places.is_hidden(path):
-                    raise DeniedError(
-                        f"Access denied - moving {source} would move or create credentials, or "
-                        "files that the policy hides. Move the other files one by one.",
-                        rule="hidden-contents",
-                    )
         return contents
 
     def _precondition(self, source: Place, found: disk.Found, contents: list[str]) -> str:

@@ -14,6 +14,11 @@ _WIDE_MARKS = (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE, codecs.BOM_UTF16_LE, co
 _MARKS = (codecs.BOM_UTF8, *_WIDE_MARKS)
 _DOCUMENT_MARKS = (b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PICTURE_MARKS = (b"\x89PNG", b"\xff\xd8\xff")
+# gzip, bzip2, xz, Zstandard, 7-Zip, RAR, LZ4, compress, and zlib as git's objects use it.
+_COMPRESSED = (
+    *(b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a"),
+    *(b"\x04\x22\x4d\x18", b"\x1f\x9d", b"x\x01", b"x\x9c", b"x\xda", b"PACK\0"),
+)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined", "utf-7")
 
@@ -50,6 +55,10 @@ def is_document(data: bytes) -> bool:
     return data.startswith(_DOCUMENT_MARKS)
 
 
+def is_compressed(data: bytes) -> bool:
+    return data.startswith(_COMPRESSED)
+
+
 def codec_name(encoding: str) -> str:
     try:
         "a".encode(encoding)
@@ -68,6 +77,8 @@ def as_text(place: Place, data: bytes, masks: Masks, encoding: str | None = None
         raise _binary(place)
     if encoding is None:
         plain, used = decode(data)
+    elif is_compressed(data):
+        raise _binary(place)
     else:
         plain, used = _decode_as(place, data, masks, codec_name(encoding))
     if (wide and "\0" in plain) or (used != "utf-8" and _CONTROL.search(plain, 0, 8192)):

@@ -5,7 +5,9 @@ from difflib import Match, SequenceMatcher
 
 from portvakt_tools.files.edits import line_ending
 
-_STRIDE = 256
+_STRIDES = (256, 16, 1)
+_BLOCK = 4096
+_CONTEXT_LINES = 3
 
 
 class _Greedy(SequenceMatcher[str]):
@@ -21,7 +23,7 @@ class _Greedy(SequenceMatcher[str]):
         i = j = 0
         while i < len(old) and j < len(new):
             size = 0
-            for step in (_STRIDE, 1):
+            for step in _STRIDES:
                 while len(run := old[i + size : i + size + step]) == step and (
                     run == new[j + size : j + size + step]
                 ):
@@ -51,21 +53,41 @@ def unified(name: str, before: str, after: str) -> str:
     """If the line endings change, each carriage return is shown as ␍."""
     if before == after:
         return ""
+    head, tail = _unchanged_ends(before, after)
     # Line numbers count line feeds only; `splitlines` would also break at a form feed.
-    old, new = (text.split("\n") for text in (before, after))
+    old, new = (text[head : len(text) - tail].split("\n") for text in (before, after))
     for lines in (old, new):
         if last := lines.pop():
             lines.append(last + "\n\\ No newline at end of file")
-    diff = "\n".join((f"--- {name}", f"+++ {name}", *_hunks(old, new), ""))
+    diff = "\n".join(
+        (f"--- {name}", f"+++ {name}", *_hunks(old, new, before.count("\n", 0, head)), "")
+    )
     if "\r" in diff and {line_ending(before), line_ending(after)} == {"\r\n"}:
         return diff.replace("\r\n", "\n").replace("\r", "␍")
     return diff.replace("\r", "␍")
 
 
-def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
-    for group in _Greedy(old, new).get_grouped_opcodes():
-        first, last = group[0], group[-1]
-        yield f"@@ -{_span(first[1], last[2])} +{_span(first[3], last[4])} @@"
+def _unchanged_ends(before: str, after: str) -> tuple[int, int]:
+    """How many characters, in whole lines, need not even be split at the start and the end."""
+    shorter = min(len(before), len(after))
+    head = tail = 0
+    while head + _BLOCK <= shorter and after.startswith(before[head : head + _BLOCK], head):
+        head += _BLOCK
+    while head + tail + _BLOCK <= shorter and after.endswith(
+        before[-tail - _BLOCK : len(before) - tail], 0, len(after) - tail
+    ):
+        tail += _BLOCK
+    end = len(before) - tail
+    for _ in range(_CONTEXT_LINES + 1):
+        head = before.rfind("\n", 0, max(head - 1, 0)) + 1
+        end = before.find("\n", end) + 1 or len(before)
+    return head, len(before) - end
+
+
+def _hunks(old: list[str], new: list[str], skipped: int) -> Iterator[str]:
+    for group in _Greedy(old, new).get_grouped_opcodes(_CONTEXT_LINES):
+        (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = group[0], group[-1]
+        yield f"@@ -{_span(skipped, old_start, old_end)} +{_span(skipped, new_start, new_end)} @@"
         for tag, i1, i2, j1, j2 in group:
             sign = " " if tag == "equal" else "-"
             yield from (sign + line for line in old[i1:i2])
@@ -73,5 +95,5 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
                 yield from ("+" + line for line in new[j1:j2])
 
 
-def _span(start: int, end: int) -> str:
-    return f"{start + (end > start)},{end - start}"
+def _span(skipped: int, start: int, end: int) -> str:
+    return f"{skipped + start + (end > start)},{end - start}"

@@ -203,7 +203,8 @@ def _replace(new: system.Entry, old: system.Entry, expected: os.stat_result) -> 
     for pause in (*_BUSY_PAUSES, None):
         _require_unchanged(old, expected)
         try:
-            return os.replace(new.name, old.name, src_dir_fd=new.dir_fd, dst_dir_fd=old.dir_fd)
+            os.replace(new.name, old.name, src_dir_fd=new.dir_fd, dst_dir_fd=old.dir_fd)
+            return
         except PermissionError:
             if pause is None:
                 raise

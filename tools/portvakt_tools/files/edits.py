@@ -1,6 +1,5 @@
 """Replacing one passage of a text, and nothing else."""
 
-import os
 from collections.abc import Iterator
 from itertools import islice
 
@@ -53,6 +52,11 @@ def _occurrences(text: str, part: str) -> Iterator[int]:
         yield at
 
 
+def _shared_start(a: str, b: str) -> int:
+    differences = (at for at, pair in enumerate(zip(a, b, strict=False)) if pair[0] != pair[1])
+    return next(differences, min(len(a), len(b)))
+
+
 def _splice(text: str, flat: str, start: int, old: str, new: str) -> str:
     """Apply a match in `flat` to the same text with CRLF or mixed endings."""
 
@@ -61,8 +65,8 @@ def _splice(text: str, flat: str, start: int, old: str, new: str) -> str:
         return len(text) - len(rest) + position - (flat.rfind("\n", 0, position) + 1)
 
     # What old and new share is context, and keeps its own endings.
-    before = len(os.path.commonprefix([old, new]))
-    after = len(os.path.commonprefix([old[before:][::-1], new[before:][::-1]]))
+    before = _shared_start(old, new)
+    after = _shared_start(old[before:][::-1], new[before:][::-1])
     first, last = in_text(start + before), in_text(start + len(old) - after)
     lines = new[before : len(new) - after].split("\n")
     line_end = max(text.find("\n", first), text.rfind("\n", 0, first))

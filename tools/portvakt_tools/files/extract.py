@@ -55,9 +55,10 @@ def _word(data: bytes) -> Iterator[str]:
     yield _word_text(document.element.body).rstrip("\n")
     for relation in document.part.rels.values():
         kind = relation.reltype.rpartition("/")[2]
-        if kind in ("header", "footer", "footnotes", "endnotes", "comments"):
-            if text := _word_text(parse_xml(relation.target_part.blob)).strip():
-                yield f"[{kind.capitalize()}]\n{text}"
+        if kind not in ("header", "footer", "footnotes", "endnotes", "comments"):
+            continue
+        if text := _word_text(parse_xml(relation.target_part.blob)).strip():
+            yield f"[{kind.capitalize()}]\n{text}"
 
 
 def _word_text(element: Any) -> str:

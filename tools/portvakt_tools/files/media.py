@@ -21,11 +21,6 @@ _TYPES = {
     ".m4a": "audio/mp4",
     ".pdf": "application/pdf",
 }
-# gzip, bzip2, xz, Zstandard, 7-Zip, RAR, LZ4, compress, and zlib as git's objects use it.
-_COMPRESSED = (
-    *(b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a"),
-    *(b"\x04\x22\x4d\x18", b"\x1f\x9d", b"x\x01", b"x\x9c", b"x\xda", b"PACK\0"),
-)
 
 
 class ReadMediaFile(LookTool[PathArguments]):
@@ -58,7 +53,7 @@ class ReadMediaFile(LookTool[PathArguments]):
 
     def _refuse_secrets(self, place: Place, data: bytes) -> None:
         """Base64 cannot be masked, so the bytes are judged by what they are, not by their name."""
-        if data.startswith(_COMPRESSED):
+        if content.is_compressed(data):
             raise DeniedError(
                 f"{place} is compressed, so secrets in it could not be masked. "
                 "Ask the user to unpack it.",

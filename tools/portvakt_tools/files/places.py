@@ -3,11 +3,13 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from types import ModuleType
 from typing import NamedTuple
 
 from portvakt_policies.errors import DeniedError, InvalidError
+from portvakt_policies.patterns import path_matches
 from portvakt_tools.contract import Supplies
 from portvakt_tools.files import credentials, system
 
@@ -95,7 +97,7 @@ class Places:
                 "which no tool reaches.",
                 rule="protected",
             )
-        if credentials.is_store(place.real) or credentials.is_store(place.named):
+        if any(map(credentials.is_store, {place.real, place.named})):
             raise credentials.refusal(str(place))
         return place
 
@@ -127,6 +129,12 @@ class Places:
 
     def is_hidden(self, real: str) -> bool:
         return self.hides_any and self._policy.hides(real)
+
+    def ruled(self, paths: list[str]) -> Iterator[str]:
+        """For each rule that restricts paths, the first of these that it covers."""
+        for rule in self._policy.rules.values():
+            if rule.paths and rule.verdict in ("ask", "deny"):
+                yield from islice((path for path in paths if path_matches(path, rule.paths)), 1)
 
     def _absolute(self, given: str) -> str:
         if not self.named:

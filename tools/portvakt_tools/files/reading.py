@@ -41,6 +41,10 @@ def readable(
         if not (extracted := documents.text(place, data)):
             raise UnreadableError(place, "has no text, and may be a scan")
         return Readable(masks.mask(extracted), "This is the document's text, without its layout.")
+    return readable_text(place, data, masks, encoding)
+
+
+def readable_text(place: Place, data: bytes, masks: Masks, encoding: str | None) -> Readable:
     text = content.as_text(place, data, masks, encoding)
     if text.encoding != "utf-8" and not text.stands_for(data):
         return Readable(text.masked, f"{text.note} Some bytes could not be decoded.".strip())
@@ -90,7 +94,8 @@ class ReadTextFile(LookTool[ReadArguments]):
         place, arguments = plan.work
         small = disk.load(place, min(_INLINE_BYTES, self.read_limit), sample=0)
         if small.whole and not content.is_document(small.data):
-            return self._page(place, small, arguments)
+            found = readable_text(place, small.data, self.masks, arguments.encoding)
+            return self._page(place, found, small, arguments)
         return await self.patiently(
             lambda: self._read_large(place, arguments), self.settings.document_time
         )
@@ -98,7 +103,9 @@ class ReadTextFile(LookTool[ReadArguments]):
     def _read_large(self, place: Place, arguments: ReadArguments) -> Result:
         stored = disk.load(place, self.read_limit, _WINDOW_BYTES, end=bool(arguments.tail))
         if stored.whole:
-            return self._page(place, stored, arguments)
+            with DocumentReader(self.settings.document_time) as documents:
+                found = readable(place, stored.data, self.masks, documents, arguments.encoding)
+            return self._page(place, found, stored, arguments)
         if not (arguments.head or arguments.tail) or content.is_document(stored.data):
             raise too_large(place, self.settings.max_read_mb)
         # Whole lines only, and none near the cut, where half a secret would go unrecognised.
@@ -111,14 +118,11 @@ class ReadTextFile(LookTool[ReadArguments]):
         if not text:
             raise too_large(place, self.settings.max_read_mb)
         note = "The file is so large that only a few megabytes at each end can be read."
-        return self._show(place, Readable(text, note), "", arguments)
+        return self._page(place, Readable(text, note), stored, arguments)
 
-    def _page(self, place: Place, stored: disk.Stored, arguments: ReadArguments) -> Result:
-        with DocumentReader(self.settings.document_time) as documents:
-            text = readable(place, stored.data, self.masks, documents, arguments.encoding)
-        return self._show(place, text, stored.state() if text.is_exact else "", arguments)
-
-    def _show(self, place: Place, found: Readable, key: str, arguments: ReadArguments) -> Result:
+    def _page(
+        self, place: Place, found: Readable, stored: disk.Stored, arguments: ReadArguments
+    ) -> Result:
         text, note = found.masked, found.note
         first, last = _lines(text, arguments.head, arguments.tail)
         start = first + arguments.offset
@@ -130,7 +134,7 @@ class ReadTextFile(LookTool[ReadArguments]):
                 f"Cut short: this page is characters {start - first} to {end - first} of "
                 f"{last - first}. To continue, call again with offset={end - first}. {note}"
             ).strip()
-        seen = (Seen(key, start, end, len(text)),) if key else ()
+        seen = (Seen(stored.state(), start, end, len(text)),) if found.is_exact else ()
         shown = text[start:end]
         if end == last and (arguments.head or arguments.tail):
             shown = shown.removesuffix("\n").removesuffix("\r")  # As the reference server does.
@@ -182,7 +186,8 @@ class ReadMultipleFiles(FileTool[ManyArguments, Wanted]):
         return await self.patiently(read, self.settings.document_time)
 
     def _read(self, wanted: Wanted, documents: DocumentReader) -> Result:
-        parts, notes, seen, origins = [], [], [], []
+        parts: list[str] = []
+        notes, seen, origins = [], [], []
         room = self.settings.page_characters
         for number, (name, place) in enumerate(wanted, 1):
             if room < len(name) + 100 and parts:
