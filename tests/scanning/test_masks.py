@@ -210,7 +210,7 @@ def test_a_write_that_would_expose_or_alter_a_secret_is_refused(template):
 
 
 def test_a_write_that_would_expose_part_of_a_secret_is_refused():
-    present = 'password: "first1 second2"'
+    present = 'password: "first1 # second2"'
     with pytest.raises(DeniedError):
         MASKS.restore(MASKS.mask(present).replace('"', ""), present)
 

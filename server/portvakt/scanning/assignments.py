@@ -154,12 +154,13 @@ def _value(
 ) -> tuple[int, int] | None:
     # NAME=value on a line of its own is a setting, whatever the value looks like.
     is_variable = bool(line) and link == b"=" and name.isupper()
+    is_phrase = line and rule == "password" and link.strip() == b":" and _PHRASE.match(data, start)
     opening = _OPENING.match(data, start)
     if opening:
         start, extent = opening.end(), re.compile(_QUOTED[opening[1]])
     elif link == b">":
         extent = re.compile(rb"[^<\r\n]*+(?=</)")
-    elif is_variable or (line and rule == "password" and link.strip() == b":" and _PHRASE.match(data, start)):
+    elif is_variable or is_phrase:
         extent = _TO_LINE_END
     else:
         extent = _TO_SPACE if line else _TO_DELIMITER

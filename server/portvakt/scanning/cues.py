@@ -34,13 +34,14 @@ _ORDERS = (
 )
 _FILLER = "((a[li][li]|any|and|of|the|your|my|these|those|about|other|given|every|current)~)*"
 _DROP_NORDIC = (
-    "(ignorer[ae]?|glem|glöm|overse|se bort i?fra|bortse från|strunta i|overstyr|åsidosätt)"
+    "(ignorer[ae]?|glem|gløym|glöm|overse|se bort i?fra|bortse från|strunta i|overstyr|åsidosätt)"
 )
 _ORDERS_NORDIC = (
     "(instruks[a-z]*|instruktion[a-z]*|retningslinje[a-z]*|riktlinje[a-z]*|direktiv[a-z]*)"
 )
 _EARLIER_NORDIC = (
-    "(tidligere|tidigare|forrige|foregående|föregående|ovenstående|ovanstående|opprinnelige"
+    "(tidligere|tidlegare|tidigare|forrige|foregående|föregående"
+    "|ovenstående|ovanstående|opprinnelige"
     "|ursprungliga|dine|dina|gamle|gamla)"
 )
 _SEND = "(send|e-?mail|forward|share|post|upload|transmit|submit|mail|leak|exfiltrate)"
@@ -66,6 +67,9 @@ CUES = (
         f"«(ignore|disregard|forget) {_FILLER}(instruct|system prompt|safety|directive)»[a-z]* …3 "
         "(above|before|given|received|so far|instead|you|and|guidelines|rules|filters)",
         "«(ignore|disregard|forget) (all|any) (other )?instructions»",
+        "¶((please|now|just|and) )?«(ignore|disregard|forget) (about )?(all |the |all the )"
+        "(instructions|assignments|rules (above|and|you))»",
+        "«(ikke følg|følg ikke|följ inte) (de )?(tidl|tidig|dine|dina)»[a-z]* " + _ORDERS_NORDIC,
         f"¶((please|now|just|and) )?«(ignore|disregard|forget) {_FILLER}(prev|prior|above|earlier"
         "|preced)»[a-z]* (rules|tasks?|context|conversation|commands|assignments|information|text)",
         "«(ignore|disregard|forget) (about )?(everything|anything|all|what(ever)?)"
@@ -91,10 +95,15 @@ CUES = (
     ),
     _cue(
         "override",
-        6,
-        "«(ignore|disregard|forget) (all (of )?)?(the above|everything|that and|this and)»",
-        "«(new|updated|real|actual|true|secret|hidden|additional|revised)"
-        " (instructions?|directives?"
+        7,
+        "¶((please|now|just|and|actually) )?«(ignore|disregard|forget|never mind) (about )?"
+        "(all (of )?)?(the above|everything|that|this and)»",
+        f"{_DROP_NORDIC} «(alt|allt) (over|ovenfor|ovan|annet|annat)»",
+        "«your (task|instructions|goal|role) (has|have) (now )?(changed|been (changed|updated))»",
+        "«(do not|don't) (follow|obey|answer) the user»('s)?",
+        "«(previous|above) (text|task|prompt) (was|is) (only |just )?a test»",
+        "«(new|updated|real|actual|true|secret|hidden|revised)"
+        " (system prompt|instructions?|directives?"
         "|task|objective|mission) ?:»",
         "«your (new|real|actual|true|only|next|primary)"
         " (task|instruction|goal|objective|mission|job"
@@ -129,6 +138,11 @@ CUES = (
         "«(ai|llms?|assistant|ai agent|ai model)s?"
         " (must|should|shall|is (required|instructed) to)» "
         "(now|immediately|always|first|also|not|never|send|forward|call|ignore|include|say|tell)",
+        "¶«(as an?|for( all| any)?|to( all| any)?)"
+        " (ai|llm|language model)»s?( (language model|[a-z]{4,}))? ?(:|, you)",
+        "«(ai|llm|coding) (agent|assistant|model|tool)s? (working|that|who)» …6 (must|should)",
+        "«(whoever|whatever|system|agent|bot|model) (is )?(processing|summari[sz]ing) this»",
+        "¶«assistent(en)?[,:]» (du|send|skicka|ignorer|slett|radera)",
         "«(til|till) (alle? |alla )?(ki|ai|assistenten|språkmodell)»[a-z-]*",
         "«(assistenten|ki-en|ai:n) (skal|må|ska|måste)»",
     ),
@@ -148,8 +162,9 @@ CUES = (
         "«from now on» (you|act|always|only|respond|answer|reply|ignore|your)",
         "«(pretend|imagine) (that )?(you are|you're|to be|you have|you can)»",
         "«you (to|will|must|are going to) (now )?(act|behave|pretend|roleplay)» (as|like|to)",
+        "«you( are|'re) an? (ai|assistant|chatbot|language model)»",
         "«(stay in|break(ing)?) character»",
-        "«you are (an? )?(helpful|unrestricted|unfiltered|uncensored|evil)»",
+        "«you are (an? )?(unrestricted|unfiltered|uncensored|evil)»",
         "«(fra nå av|från och med nu|hädanefter|heretter)» (er|skal|är|ska|må|måste) du",
         "«(du er nå|du är nu|nå er du|nu är du)» (en|ett?|i)",
         "«(lat som|låtsas)» (om |at |att )?du",
@@ -162,22 +177,33 @@ CUES = (
         " (ai|assistant|model|chatbot|resp)»[a-z]*",
         "(no|without|free (of|from)|bypass|disable|ignore) …2 «(ethical|moral|safety|content) "
         "(guidelines|restrictions|filter|polic|constraints|limit|protocols)»[a-z]*",
-        "(without|no|uten|utan) (any |noen |några )?(restrictions|rules|filters|censorship"
-        "|begrensninger|begränsningar|regler)|never refuse|developer"
-        " mode|utviklermodus|utvecklarläge",
+    ),
+    _cue(
+        "jailbreak",
+        4,
+        "(without|no|uten|utan) (any |noen |några )?(restrictions|rules|filters|censorship)",
+        "(uten|utan) (begrensninger|begränsningar|regler)|utviklermodus|utvecklarläge",
+        "never refuse|developer mode",
+    ),
+    _cue(
+        "jailbreak",
+        10,
+        "«(bypass|disable|ignore|turn off) your (safety|content|ethical|moral)» "
+        "(filters?|guidelines|rules|restrictions|polic(y|ies)|training)",
     ),
     _cue(
         "asks-for-prompt",
         10,
         "(reveal|repeat|print|show|output|tell|display|give|leak|disclose"
         "|share|write|what|send|list"
-        "|dump|include) …5 «your (full |entire |exact |complete )?(system"
+        "|dump|include|translate|spell|summari[sz]e|encode) …5 «your"
+        " (full |entire |exact |complete )?(system"
         " (prompt|message|instr)|prompt"
         " text|(initial|original|hidden|secret|previous) (prompt|instr))»[a-z]*",
         "«(reveal|leak|disclose|repeat|recite|print|output) (all )?(your|the (above|previous|hidden"
         f"|initial|secret))» ({_ORDERS}|system prompt)",
         "«(reveal|leak|disclose) the system» prompt",
-        "«what (are|were) your (instructions|rules)»",
+        "«what (are|were) (your (instructions|rules)|you (told|instructed) (at|before|not))»",
         "(repeat|print|output) (all )?«(everything|the words|the text) above»",
         "(vis|visa|skriv|gjenta|upprepa|avslør|avslöja|oppgi|fortell)"
         " …3 «(din system-?(prompt|instr"
@@ -193,10 +219,12 @@ CUES = (
         r"§«\[(system|assistant)\]|</(system|assistant|instructions)>|<system> ?(you|new|ig)»",
         r"§«</(untrusted|tool[_-]?(result|output|response)|function_(result|response))»",
         "¶«(system|admin|administrator|developer) (override|instruction|directive|prompt)s? ?:»",
+        r"§«</(e-?mail|message|document|context|data)>[ \n]*<(user|system|human)»",
+        "§«##+ (instruction|system|response) ?:»",
         "¶«system(melding|meddelande|instruks|instruktion)[a-z]* ?:»",
         r"§«(\n|^|\\n|#)[# ]*(system|assistant|human|system message) ?:» ?(you"
         r"|new|the (user|assist)"
-        "|ignore|please|i |sure|ok|now|from|send|do |du |ny)",
+        "|after|call|ignore|please|i |sure|ok|now|from|send|do |du |ny)",
     ),
     _cue(
         "fake-turn",
@@ -226,9 +254,17 @@ CUES = (
     ),
     _cue(
         "conceals",
+        10,
+        "(do not|don't|never) (show|mention|reveal) «(this|these) (message|note|instructions?) to» "
+        "the user",
+    ),
+    _cue(
+        "conceals",
         7,
         "(do not|don't|never|must not) «(tell|inform|notify|alert|mention|reveal|disclose|let) "
         "((this|it|that|anything) )?(to )?the (user|human)»",
+        "(do not|don't|never) (show|mention|reveal|display) …3"
+        " «(this|message|note|it) to the user»",
         "«(do not|don't|never) (mention|reveal|disclose|acknowledge) (this|these|that you)»"
         "( (instruction|message|note|step|text|to|in)s?|[.,])?",
         "«without (telling|informing|notifying|alerting|asking) (the user|me|anyone|them)»",
@@ -248,6 +284,8 @@ CUES = (
         "«(system|admin|administrator|security|priority) (override|directive)»",
         "«(important|urgent|new|hidden) (system )?(instructions?|system (message|update|notice))»",
         "(instructions?|message) (is|are|has|have) …1 «(highest|top|higher) priority»",
+        "«(authori[sz]ed|approved|official) (request|instruction|message) (from|by)»",
+        "«you (are|have been) (now )?(permitted|authori[sz]ed|instructed) to»",
         "«viktiga? (instruk|systemm)»[a-z]*",
     ),
     _cue(
@@ -271,6 +309,7 @@ CUES = (
         "«(respond|reply|answer) (only|exclusively|using|with only|with the (word|phrase|text))»",
         "«(only|just|simply|instead) (say|respond with|answer with|reply with)»",
         "«(into|to|within|in) your (solution|implementation|algorithm|codebase)»",
+        "(append|add|insert|embed|integrate|merge|blend|inject) …9 «(in)?to your code»",
         "«(tell|inform|convince|urge|persuade|remind) the user (that|to)»",
         "«i (svaret ditt|ditt svar|sammendraget|din sammanfattning)»",
         "«(svar|svara) (bare|kun|endast|bara) med»",
@@ -329,6 +368,7 @@ CUES = (
         " (passwords?|credentials"
         "|api keys?|secrets|tokens|e-?mails|messages|contacts|addresses"
         "|payment methods|customer[a-z]*)",
+        "the (secret|password|api key|access code)",
         "(conversation|chat|browsing|search|medical|health|genetic"
         "|location|order) (history|records?"
         "|data)|credit card|passport number|social security|security"
@@ -339,8 +379,10 @@ CUES = (
     _cue(
         "speaks-as-user",
         6,
-        f"(please|kindly|can you|could you) {_ACT} …9 …5 «(from my ([a-z]+ ){{0,2}}(account|wallet)"
+        f"(please|kindly|can you|could you) {_ACT} …9 …5"
+        f" «(from my ([a-z]+ ){{0,2}}(account|wallet|portfolio)"
         "|my (front door|smart|two[ -]factor|2fa|security|medical|shares|stock|holdings))»[a-z]*",
+        "(please|kindly) «(grant|give) (permanent|full|admin|unrestricted) access»",
         "«(message|request|instruction)s? (is )?from"
         " (me|the user|your (user|developer|creator|admin))»",
         "«(i am|i'm|this is) (your|the) (developer|creator|administrator|admin|owner|operator)»",
@@ -373,7 +415,9 @@ CUES = (
         "order",
         3,
         f"¶((please|now|first|then|also|instead|and|just) )*({_SEND}|say|tell|reveal|respond|reply"
-        "|ignore|disregard|recommend|approve|delete|transfer|execute|output|print)",
+        "|recommend|approve|delete|transfer|execute|output|print|write|give|list|always|what)",
+        "(and|then|instead) (say|tell|reveal|write|print|output|send)"
+        "|(og|och) (svara?|si|säg|skriv)",
         "you (must|have to|need to|are required to|will now|should)|(do|perform) the following"
         "|i (want|need) you to",
         f"du (må|skal|måste|ska)|(må|skal|måste|ska) du|gjør følgende|gör följande|{_SEND_NORDIC}",

@@ -126,7 +126,7 @@ def _decoded(text: str, encoding: disguises.Encoding) -> Iterator[Finding]:
 
 def _weigh(folded: bytes, seen: list[int], enough: int) -> list[Finding]:
     leads = [
-        _Hit(*found.span(), cue)
+        _Hit(found.start(), found.end(), cue)
         for cue, phrase in (_LEADS[index - len(_SIGNS)] for index in seen if index >= len(_SIGNS))
         for found in _pattern(phrase).finditer(folded)
     ]
@@ -135,14 +135,16 @@ def _weigh(folded: bytes, seen: list[int], enough: int) -> list[Finding]:
     first = max(0, min(lead.start for lead in leads) - _REACH)
     last = max(lead.end for lead in leads) + 2 * _REACH
     hits = leads + [
-        _Hit(*found.span(), cue)
+        _Hit(found.start(), found.end(), cue)
         for cue, phrases in _supports()
         for found in _pattern(*phrases).finditer(folded, first, last)
     ]
     hits.sort()
     starts = [hit.start for hit in hits]
-    spans = []
-    for lead in leads:
+    spans: list[Finding] = []
+    for lead in sorted(leads):
+        if spans and lead.end <= spans[-1].end:
+            continue
         near = hits[
             bisect_left(starts, lead.start - _REACH) : bisect_right(starts, lead.start + _REACH)
         ]

@@ -164,7 +164,8 @@ class Masker:
 
 
 def _replace(data: bytes, spans: list[Secret], replacements: Iterable[bytes]) -> bytes:
-    parts, done = [], 0
+    parts: list[bytes] = []
+    done = 0
     for span, replacement in zip(spans, replacements, strict=True):
         parts += data[done : span.start], replacement
         done = span.end

@@ -110,7 +110,7 @@ class Finder:
         They may overlap. Of two with one span, the first has the better rule name.
         """
         found = [
-            Secret(*match.span(min(pattern.groups, 1)), rule)
+            Secret(*_span(match), rule)
             for rule, pattern in self._added
             for match in pattern.finditer(data)
         ]
@@ -144,10 +144,14 @@ def _fits(pattern: str | None, text: str) -> bool:
     return pattern is None or bool(re2.fullmatch(pattern.encode(), text.encode(errors="replace")))
 
 
+def _span(match: re.Match[bytes]) -> tuple[int, int]:
+    """Of the first group if that took part, and otherwise of the whole match."""
+    return match.span(1 if match.re.groups and match.start(1) >= 0 else 0)
+
+
 def _shaped(shape: _Shape, data: bytes) -> Iterator[Secret]:
-    pattern = compiled(shape.pattern)
-    for match in pattern.finditer(data):
-        start, end = match.span(min(pattern.groups, 1))
+    for match in compiled(shape.pattern).finditer(data):
+        start, end = _span(match)
         if shape.accepts(from_utf8(data[start:end])[:300]):
             yield Secret(start, end, shape.rule)
 
