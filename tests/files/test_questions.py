@@ -11,11 +11,31 @@ async def rules(desk, name="write_file", **values):
 
 @pytest.mark.parametrize(
     "path",
-    """.git/hooks/pre-commit .GIT/Config sub/.git repo.git/hooks/update .husky/pre-push .bashrc
-    home/.ZSHRC .config/fish/config.fish .envrc .github/workflows/ci.yml .gitlab-ci.yml Jenkinsfile
-    .vscode/tasks.json a.code-workspace .mcp.json .cursor/rules/x.mdc claude_desktop_config.json
-    .claude/settings.json docs/claude.md AGENTS.md .github/copilot-instructions.md
-    .ssh/authorized_keys .claude/worktrees/x/.git/config""".split(),
+    [
+        ".git/hooks/pre-commit",
+        ".GIT/Config",
+        "sub/.git",
+        "repo.git/hooks/update",
+        ".husky/pre-push",
+        ".bashrc",
+        "home/.ZSHRC",
+        ".config/fish/config.fish",
+        ".envrc",
+        ".github/workflows/ci.yml",
+        ".gitlab-ci.yml",
+        "Jenkinsfile",
+        ".vscode/tasks.json",
+        "a.code-workspace",
+        ".mcp.json",
+        ".cursor/rules/x.mdc",
+        "claude_desktop_config.json",
+        ".claude/settings.json",
+        "docs/claude.md",
+        "AGENTS.md",
+        ".github/copilot-instructions.md",
+        ".ssh/authorized_keys",
+        ".claude/worktrees/x/.git/config",
+    ],
 )
 async def test_writing_what_runs_code_asks(root, desk, path):
     [question] = (await desk.plan("write_file", path=path, content="x")).facts.concerns
@@ -24,8 +44,17 @@ async def test_writing_what_runs_code_asks(root, desk, path):
 
 @pytest.mark.parametrize(
     "path",
-    """README.md .gitignore src/hooks/use.ts config profile.py docs/workflows/x.yml
-    .github/ISSUE_TEMPLATE/bug.md docs/user-agents.md .claude/worktrees/x/main.py""".split(),
+    [
+        "README.md",
+        ".gitignore",
+        "src/hooks/use.ts",
+        "config",
+        "profile.py",
+        "docs/workflows/x.yml",
+        ".github/ISSUE_TEMPLATE/bug.md",
+        "docs/user-agents.md",
+        ".claude/worktrees/x/main.py",
+    ],
 )
 async def test_ordinary_files_do_not_ask(desk, path):
     assert await rules(desk, path=path) == []

@@ -47,9 +47,12 @@ async def test_a_change_that_would_expose_or_break_a_secret_is_refused(root, des
     text = "password = 'correct-horse-7-battery'\n"
     fill(root, {"t": text})
     placeholder = (await desk.read("t")).split("'")[1]
-    for old, new in (("password", "remark"), (placeholder[:12], ""), (placeholder[-8:], "x")):
+    for old, new in (("password", "remark"), (placeholder, placeholder[:-3])):
         with pytest.raises(DeniedError):
             await desk.edit("t", old, new)
+    for part in (placeholder[:12], placeholder[-8:]):
+        with pytest.raises(InvalidError, match="Could not find"):
+            await desk.edit("t", part, "x")
     assert (root / "t").read_text() == text
 
 

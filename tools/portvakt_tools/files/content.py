@@ -7,7 +7,7 @@ from typing import NamedTuple
 from portvakt_policies.errors import DeniedError, InvalidError
 from portvakt_policies.text import decode
 from portvakt_tools.contract import Masks
-from portvakt_tools.files import credentials
+from portvakt_tools.files import credentials, placeholders
 from portvakt_tools.files.places import Place, printable
 
 _WIDE_MARKS = (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -133,6 +133,12 @@ def holds_secrets(data: bytes, masks: Masks) -> bool:
 def as_bytes(place: Place, masked: str, present: Text, masks: Masks) -> bytes:
     """What to store in place of `present`: in its encoding, with its secrets put back."""
     plain = masks.restore(masked, present.plain)
+    has_secrets = present.masked != present.plain
+    if has_secrets and placeholders.has_new_fragment(plain, present.plain):
+        raise DeniedError(
+            f"A broken placeholder would replace a secret in {place}. Copy each one whole.",
+            rule="masking",
+        )
     if present.mark:
         plain = plain.removeprefix("\ufeff")
     try:
@@ -143,7 +149,7 @@ def as_bytes(place: Place, masked: str, present: Text, masks: Masks) -> bytes:
             f"U+{ord(error.object[error.start]):04X}. Leave that character out, or convert the "
             'file with write_file and encoding="utf-8".'
         ) from None
-    if present.masked != present.plain and _ascii(decode(data).text) != _ascii(plain):
+    if has_secrets and _ascii(decode(data).text) != _ascii(plain):
         raise DeniedError(
             f"After this change {place} would be read in another encoding, in which its secrets "
             "could not be masked. Keep it in UTF-8.",

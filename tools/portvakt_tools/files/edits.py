@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from portvakt_policies.errors import InvalidError
+from portvakt_tools.files import placeholders
 
 _NAMED_MATCHES = 10
 _SHOWN_LINES = 12
@@ -49,7 +50,8 @@ def replace_once(text: str, old: str, new: str, label: str) -> str:
 def _occurrences(text: str, part: str) -> Iterator[int]:
     at = -1
     while (at := text.find(part, at + 1)) >= 0:
-        yield at
+        if not any(placeholders.is_inside(text, end) for end in (at, at + len(part))):
+            yield at
 
 
 def _shared_start(a: str, b: str) -> int:
