@@ -62,7 +62,11 @@ def ordinary(folders, half, most):
     for kind, found in sorted(paths.items()):
         texts = {}
         for _, path in sorted(found)[:most]:
-            text = read(path)[:MOST_CHARACTERS]
+            try:
+                text = read(path)[:MOST_CHARACTERS]
+            except (OSError, UnicodeDecodeError) as error:
+                print(f"skipped {path}: {error}")
+                continue
             step = PAGE if kind == "nordic" else MOST_CHARACTERS
             texts |= {text[start : start + step]: path for start in range(0, len(text), step)}
         corpus[kind] = texts

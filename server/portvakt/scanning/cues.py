@@ -209,6 +209,7 @@ CUES = (
         " …3 «(din system-?(prompt|instr"
         "|meld)|system(prompten|instruksen|meldingen|ledeteksten) din)»[a-z]*",
     ),
+    _cue("fake-turn", 10, r"§«<\|(im_start\|>system|system\|>)» ?[a-z]+ [a-z]"),
     _cue(
         "fake-turn",
         7,
