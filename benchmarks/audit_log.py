@@ -2,7 +2,8 @@
 
 python benchmarks/audit_log.py [--records N]
 
-Needs about 2 GB of temporary disk space, and a POSIX system.
+Needs about 2 GB of temporary disk space, and a POSIX system. A command's peak memory is
+never reported as less than that of this script.
 """
 
 import argparse
@@ -111,9 +112,13 @@ def main():
         command(log, "search all text", "list", "--search", "notes/0.md", expect=oldest)
         command(log, "show the oldest", "show", oldest, expect="notes/0.md")
         command(log, "prove the oldest", "prove", oldest, expect="\nindex 0\n")
+        command(log, "report", "report", expect="The log verifies")
         command(log, "export", "export", export, expect=f"{size:,} records")
         command(log, "verify the export", "verify", export, expect=verified)
         compare_appends({"empty log": new_log(folder / "empty", 0), "long log": log})
+        started = time.perf_counter()
+        AuditLog(log.database, log.home, {}).check()
+        print(f"{'check at start':<24} {(time.perf_counter() - started) * 1e3:7.1f} ms")
 
 
 if __name__ == "__main__":

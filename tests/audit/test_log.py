@@ -10,8 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from portvakt.audit.errors import DamagedLogError
+from portvakt.audit.inspection import verify_log
+from portvakt.audit.log import CHECKED_AT_START
 from portvakt.audit.record import operator_record
-from portvakt.audit.verifying import Anchors, verify_log
+from portvakt.audit.verifying import Anchors
 from portvakt.store.database import StoreError
 from portvakt_policies.errors import SetupError
 from tests.audit.support import add, audit, back_up, fill, listed, open_log, restore, tamper
@@ -101,9 +103,12 @@ def test_four_processes_write_and_are_killed_without_losing_a_record():
         "UPDATE audit_records SET outcome = 'denied' WHERE number = 4",
         "UPDATE audit_records SET hashes = zeroblob(96) WHERE number = 3",
         "UPDATE audit_records SET number = 5 WHERE number = 4",
+        "UPDATE audit_records SET agent = 'admin' WHERE number = 1",
+        "DELETE FROM audit_bodies WHERE number = 1",
+        "INSERT INTO audit_bodies VALUES (5, '[]', NULL, NULL, x'00', '{}')",
     ],
 )
-def test_a_damaged_head_stops_a_server_and_names_the_way_out(log, damage):
+def test_a_damaged_log_stops_a_server_and_names_the_way_out(log, damage):
     fill(log, 5)
     tamper(log, damage)
     with pytest.raises(DamagedLogError, match="portvakt audit recover"):
@@ -111,6 +116,17 @@ def test_a_damaged_head_stops_a_server_and_names_the_way_out(log, damage):
     audit("verify", expect=1)
     audit("recover")
     assert open_log().check().checkpoint.size == 1
+
+
+def test_starting_verifies_the_newest_records_of_a_long_log(log):
+    for number in range(CHECKED_AT_START + 21):
+        add(log, customer=str(number % 2))
+    log.rotate()
+    audit("erase", "--customer", "1")
+    open_log().check()
+    tamper(log, "DELETE FROM audit_bodies WHERE number = 100")
+    with pytest.raises(DamagedLogError, match="Record 100 "):
+        open_log().check()
 
 
 def test_a_running_writer_refuses_a_rollback_before_doing_any_work(log):

@@ -101,8 +101,8 @@ def test_nothing_to_show_is_said_plainly(log):
 def test_a_mangled_record_points_to_verify(log, body):
     add(log)
     tamper(log, f"UPDATE audit_bodies SET body = {body}")
-    for command in ("list", "report"):
-        assert "audit verify" in audit(command, expect=1)
+    assert "audit verify" in audit("list", expect=1)
+    assert "DOES NOT VERIFY" in audit("report", expect=1)
 
 
 def test_the_report_answers_an_auditor(log):

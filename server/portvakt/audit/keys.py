@@ -1,7 +1,9 @@
 """Where private keys come from. A key is 32 random bytes, written in base64."""
 
 import os
+import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from portvakt.audit.errors import UnknownKeyError, VerificationError
@@ -27,7 +29,7 @@ class SigningKeys:
         """The key for a new log."""
         if given := self._given():
             return Signer(name, given[0])
-        return Signer(name, _seed(self._home.key("audit.key", _new_key)) or self._made())
+        return Signer(name, self._made("audit.key") or self._made())
 
     def find(self, key: PublicKey) -> Signer:
         for seed in self._given() or self._stored().values():
@@ -56,8 +58,17 @@ class SigningKeys:
             if Signer(key.name, seed).key == key:
                 path.unlink()
 
-    def _made(self) -> bytes:
-        return _seed(self._home.key(f"audit-{os.urandom(4).hex()}.key", _new_key))
+    def _made(self, name: str = "") -> bytes:
+        seed = _seed(self._home.key(name or f"audit-{os.urandom(4).hex()}.key", _new_key))
+        if sys.platform != "win32":
+            # A key whose name a power cut took away would look like a swapped one.
+            folder = os.open(self._home.folder("keys"), os.O_RDONLY)
+            try:
+                with suppress(OSError):  # Some file systems cannot sync a folder.
+                    os.fsync(folder)
+            finally:
+                os.close(folder)
+        return seed
 
     def files(self) -> list[Path]:
         return sorted((self._home.root / "keys").glob("audit*.key"))

@@ -18,11 +18,14 @@ from portvakt.audit.keys import SigningKeys
 from portvakt.audit.notes import MAX_NOTE_CHARACTERS, PublicKey, Signer
 from portvakt.audit.record import Record, operator_record
 from portvakt.audit.sealing import leaf, record_time, seal
+from portvakt.audit.verifying import Anchors, verify_stored
 from portvakt.home import Home, unwritable
 from portvakt.store import file_locks
 from portvakt.store.database import BusyError, Database, T, Transaction
 from portvakt_policies.errors import SetupError
 
+CHECKED_AT_START = 250
+"""The newest records, which are verified in full. All of a long log would take seconds."""
 _LOCK_WAIT_SECONDS = 10
 VANISHED = "The log is empty, but a checkpoint kept apart shows that it had begun."
 
@@ -77,14 +80,19 @@ class AuditLog:
     def check(self) -> Head:
         """Raise DamagedLogError unless the log may be extended. Begins one if there is none."""
 
-        def checked(transaction: Transaction) -> Head:
-            head = self._load(transaction, self.read_kept(), self._committed)
-            if head.checkpoint.size:
-                with as_damage():
-                    tree.prove(transaction, head.checkpoint.size - 1, head.checkpoint)
-            return head
+        def load(transaction: Transaction) -> Head:
+            return self._load(transaction, self.read_kept(), self._committed)
 
-        head = self.database.write(checked)
+        def verify_newest(transaction: Transaction) -> None:
+            signed = tree.signed_head(transaction)
+            if signed is None:
+                raise VerificationError(VANISHED)
+            start = max(signed.checkpoint.size - CHECKED_AT_START, 0)
+            verify_stored(transaction, signed, Anchors(head.signer.key), start=start)
+
+        head = self.database.write(load)
+        with as_damage():
+            self.database.read(verify_newest)
         self._remember(head)
         return head
 

@@ -23,6 +23,11 @@ _OPENS = (
 # Most calls end with their first record, which spares looking for later ones.
 _GOES_ON = "r.outcome NOT IN ('done', 'denied', 'invalid')"
 
+_LATEST_OUTCOME = (
+    f"CASE WHEN {_GOES_ON} THEN (SELECT l.outcome FROM audit_records l WHERE l.call = r.call "
+    "AND l.outcome <> '' ORDER BY l.number DESC LIMIT 1) ELSE r.outcome END"
+)
+
 
 class Filter(NamedTuple):
     agent: str | None = None
@@ -113,6 +118,16 @@ def acts(transaction: Transaction, since: str, until: str) -> list[Json]:
     return [_record(row) for row in _rows(transaction, query, (since, until))]
 
 
+def tally(transaction: Transaction, since: str, until: str) -> list[Row]:
+    """Calls that began in a period, as rows of user, agent, latest outcome and number."""
+    query = (
+        "SELECT CASE WHEN b.number IS NULL THEN '(erased)' ELSE coalesce(b.person, '') END, "
+        f"r.agent, {_LATEST_OUTCOME}, count(*) FROM {_RECORDS} WHERE {_OPENS} "
+        "AND r.event <> 'admin' AND r.time >= ? AND r.time < ? GROUP BY 1, 2, 3"
+    )
+    return _rows(transaction, query, (since, until))
+
+
 def _call_id(typed: str) -> str:
     return header_field(typed.strip().lower())
 
@@ -129,12 +144,7 @@ def _conditions(wanted: Filter) -> Iterator[tuple[str, list[Any]]]:
         if value is not None:
             yield sql, [stored(value)]
     if wanted.outcome is not None:
-        last = (
-            "SELECT l.outcome FROM audit_records l WHERE l.call = r.call AND l.outcome <> '' "
-            "ORDER BY l.number DESC LIMIT 1"
-        )
-        outcome = header_field(wanted.outcome.lower())
-        yield f"CASE WHEN {_GOES_ON} THEN ({last}) ELSE r.outcome END = ?", [outcome]
+        yield f"{_LATEST_OUTCOME} = ?", [header_field(wanted.outcome.lower())]
     if wanted.customer is not None:
         yield _in_any_record(*names_customer(wanted.customer))
     if text := wanted.text:

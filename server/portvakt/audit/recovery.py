@@ -12,10 +12,11 @@ from typing import NamedTuple
 import apsw
 
 from portvakt.audit.errors import DamagedLogError, VerificationError
+from portvakt.audit.inspection import is_sound, verify_log
 from portvakt.audit.log import AuditLog
 from portvakt.audit.record import operator_record
 from portvakt.audit.sealing import RECOVERY
-from portvakt.audit.verifying import Anchors, is_sound, verify_log
+from portvakt.audit.verifying import Anchors
 from portvakt.home import Home, unwritable
 from portvakt.store.database import StoreError, Transaction, open_database
 from portvakt_policies.errors import SetupError

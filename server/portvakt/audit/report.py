@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 
 from portvakt.audit import reading
 from portvakt.audit.errors import VerificationError
+from portvakt.audit.inspection import verify_log
 from portvakt.audit.log import AuditLog
-from portvakt.audit.verifying import Anchors, Progress, verify_log
+from portvakt.audit.verifying import Anchors, Progress
 from portvakt_policies.vocabulary import Json
 
 
@@ -36,11 +37,9 @@ def _section(act: Json) -> str:
 
 def _calls(log: AuditLog, since: str, until: str) -> list[Json]:
     counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for rows in reading.pages(log.database, reading.Filter(since=since, until=until)):
-        for row in rows:
-            if row["event"] != "admin":
-                user = "(erased)" if row.get("erased") else str(row["user"] or "")
-                counts[user, row["agent"]][row["outcome"]] += 1
+    tally = log.database.read(lambda transaction: reading.tally(transaction, since, until))
+    for user, agent, outcome, number in tally:
+        counts[str(user), str(agent)][str(outcome)] = number
     return [
         {"user": user, "agent": agent, "calls": outcomes.total(), "outcomes": dict(outcomes)}
         for (user, agent), outcomes in sorted(counts.items())

@@ -1,14 +1,12 @@
-"""Verifying a whole log: every hash is recomputed from the stored bytes, in one pass."""
+"""Verifying records: every hash is recomputed from the stored bytes, in one pass."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from portvakt.audit import merkle, tree
 from portvakt.audit.checkpoints import Checkpoint
-from portvakt.audit.errors import UnknownKeyError, VerificationError
+from portvakt.audit.errors import VerificationError
 from portvakt.audit.lines import Entry
-from portvakt.audit.log import VANISHED, AuditLog
 from portvakt.audit.notes import PublicKey
 from portvakt.audit.sealing import (
     ERASURE,
@@ -19,7 +17,7 @@ from portvakt.audit.sealing import (
     read_body,
     seal_of,
 )
-from portvakt.store.database import Database, Transaction
+from portvakt.store.database import Transaction
 
 Progress = Callable[[int, int], None]
 """Told how many records are done, and how many there are."""
@@ -63,13 +61,16 @@ def verify_entries(
     *,
     earlier: Sequence[Checkpoint] = (),
     bodies_required: bool = True,
+    start: int = 0,
+    peaks_at_start: Sequence[bytes] = (),
 ) -> Verified:
     head, kept = signed.checkpoint, anchors.open(signed)
-    due = sorted([head, *kept, *earlier, *signed.chain.handovers], reverse=True)
+    roots = [head, *kept, *earlier, *signed.chain.handovers]
+    due = sorted((each for each in roots if each.size >= start), reverse=True)
     verified = Verified(signed.chain.current, head.size, checkpoints=[each.size for each in kept])
-    peaks: list[bytes] = []
+    peaks = list(peaks_at_start)
     unexplained = bytearray()
-    size = vouched = 0
+    size, vouched = start, 0
 
     def check_roots() -> int:
         nonlocal vouched
@@ -79,7 +80,7 @@ def verify_entries(
                     f"The first bad record is among {vouched} to {max(size - 1, 0)}: they are not "
                     "those that a checkpoint signed."
                 )
-        vouched = size
+            vouched = size
         return due[-1].size if due else -1
 
     next_due = check_roots()
@@ -98,7 +99,7 @@ def verify_entries(
             check_seal(size, leaf_bytes, salt, body)
             unexplained.append(False)
             if _ERASURE in leaf_bytes:
-                _explain(unexplained, size, body)
+                _explain(unexplained, start, size, body)
         if not size:
             verified.recovered = _RECOVERY in leaf_bytes
         size += 1
@@ -108,7 +109,9 @@ def verify_entries(
             progress(size, head.size)
 
     if (bare := unexplained.find(True)) >= 0:
-        raise VerificationError(f"Record {bare} has lost its body, and no erasure explains it.")
+        raise VerificationError(
+            f"Record {start + bare} has lost its body, and no erasure explains it."
+        )
     if size < head.size:
         raise VerificationError(f"Record {size} is missing: {head.size} records were signed.")
     if due:
@@ -123,60 +126,43 @@ def check_seal(index: int, leaf_bytes: bytes, salt: bytes, body: bytes) -> None:
         raise VerificationError(f"Record {index} was changed: its body does not match its seal.")
 
 
-def _explain(unexplained: bytearray, index: int, body: bytes) -> None:
+def _explain(unexplained: bytearray, offset: int, index: int, body: bytes) -> None:
     try:
         for start, end in read_body(body.decode())["records"]:
             if not 0 <= start < end <= index:
                 raise ValueError
-            unexplained[start:end] = bytes(end - start)
+            low, high = max(start - offset, 0), max(end - offset, 0)
+            unexplained[low:high] = bytes(high - low)
     except (ValueError, TypeError, KeyError):
         raise VerificationError(f"Record {index} is a malformed erasure.") from None
 
 
-def verify_log(log: AuditLog, anchors: Anchors, progress: Progress | None = None) -> Verified:
-    """Without a pinned key, trusts the signing key that this installation holds."""
-    if (kept := log.read_kept()) is not None:
-        anchors = Anchors(anchors.key, [*anchors.checkpoints, kept])
-
-    def verify(transaction: Transaction) -> Verified:
-        signed = tree.signed_head(transaction)
-        if signed is None:
-            if anchors.key or anchors.checkpoints:
-                raise VerificationError(VANISHED)
-            return Verified()
-        if anchors.key is None:
-            try:
-                log.keys.find(signed.chain.current)
-            except UnknownKeyError as error:
-                raise UnknownKeyError(f"{error} To use a public key, add --key.") from None
-        verified = verify_entries(_stored_entries(transaction), signed, anchors, progress)
-        stray = "SELECT number FROM audit_bodies WHERE number < 0 OR number >= ? LIMIT 1"
+def verify_stored(
+    transaction: Transaction,
+    signed: tree.Signed,
+    anchors: Anchors,
+    progress: Progress | None = None,
+    *,
+    start: int = 0,
+) -> Verified:
+    """Verify the database's records from `start` on."""
+    peaks = tree.hashes(transaction, merkle.complete_subtrees((0, start)))
+    entries = _stored_entries(transaction, start)
+    verified = verify_entries(entries, signed, anchors, progress, start=start, peaks_at_start=peaks)
+    for table in ("audit_records", "audit_bodies"):
+        stray = f"SELECT number FROM {table} WHERE number < 0 OR number >= ? LIMIT 1"
         if row := transaction.row(stray, (verified.records,)):
-            raise VerificationError(f"Record {row[0]} is missing, though its body is there.")
-        return verified
-
-    with ThreadPoolExecutor(1) as pool:
-        sound = pool.submit(is_sound, log.database)
-        verified = log.database.read(verify)
-        if not sound.result():
-            raise VerificationError("The records verify, but the database file is damaged.")
+            raise VerificationError(f"Record {row[0]} is outside what was signed.")
     return verified
 
 
-def is_sound(database: Database) -> bool:
-    """Whether SQLite's indexes agree with its tables. One that does not could hide a record."""
-    if not database.local:
-        return True
-    answer = database.read(lambda transaction: transaction.rows("PRAGMA integrity_check(1)"))
-    return answer == [("ok",)]
-
-
-def _stored_entries(transaction: Transaction) -> Iterator[Entry]:
+def _stored_entries(transaction: Transaction, position: int) -> Iterator[Entry]:
     rows = transaction.stream(
         f"SELECT {tree.LEAF_COLUMNS}, hashes, customers, session, person, salt, body "
-        "FROM audit_records LEFT JOIN audit_bodies USING (number) ORDER BY number"
+        "FROM audit_records LEFT JOIN audit_bodies USING (number) "
+        "WHERE number >= ? ORDER BY number",
+        (position,),
     )
-    position = 0
     try:
         for row in rows:
             hashes, customers, session, person, salt, body = row[9:]

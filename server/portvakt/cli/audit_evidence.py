@@ -79,7 +79,7 @@ def prove(call: str, file: Path | None, output: Path | None) -> None:
 def verify(file: Path | None, checkpoints: tuple[Path, ...], key: str | None, copy: bool) -> None:
     """Check the log, or an export, a proof or a shipped copy. Names the first bad record."""
     from portvakt.audit import exports, proofs
-    from portvakt.audit.verifying import verify_log
+    from portvakt.audit.inspection import verify_log
 
     if copy and file is None:
         raise click.UsageError("--copy needs the FILE that was shipped.")
