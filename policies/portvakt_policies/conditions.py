@@ -6,8 +6,8 @@ and a rule that loosens holds only if there are values and all of them fit.
 
 from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
-from urllib.parse import urlsplit
 
+from portvakt_policies.gate.addresses import host_pattern, parse_url, party
 from portvakt_policies.patterns import name_matches, path_matches
 from portvakt_policies.sections.rules import Condition, Rule
 from portvakt_policies.vocabulary import Facts, Json
@@ -26,7 +26,7 @@ def holds(rule: Rule, arguments: Json, facts: Facts, tainted: bool) -> bool:
         and (not rule.hosts or overall(_host_fits(url, rule.hosts) for url in facts.urls))
         and (
             not rule.recipients
-            or overall(name_matches(name, rule.recipients) for name in facts.recipients)
+            or overall(_recipient_fits(name, rule.recipients) for name in facts.recipients)
         )
         and all(
             overall(_value_fits(value, condition) for value in _values(arguments.get(name)))
@@ -35,16 +35,17 @@ def holds(rule: Rule, arguments: Json, facts: Facts, tainted: bool) -> bool:
     )
 
 
-def host_of(url: str) -> str | None:
-    try:
-        return (urlsplit(url).hostname or "").rstrip(".") or None
-    except ValueError:
-        return None
-
-
 def _host_fits(url: str, patterns: Iterable[str]) -> bool | None:
-    host = host_of(url)
-    return None if host is None or "\\" in url else name_matches(host, patterns)
+    """A rule's host stands for all its ports."""
+    if (parsed := parse_url(url)) is None:
+        return None
+    written = [host_pattern(pattern) or pattern for pattern in patterns]
+    return name_matches(parsed.host, [*written, *(f"{pattern}:*" for pattern in written)])
+
+
+def _recipient_fits(name: str, patterns: Iterable[str]) -> bool | None:
+    known = party(name)
+    return None if known is None else name_matches(known, patterns)
 
 
 def _values(argument: object) -> list[object]:

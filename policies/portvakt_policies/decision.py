@@ -80,7 +80,9 @@ class ToolRules:
                 advice = rule.message or "Do not look for a way round it; tell the user."
                 raise DeniedError(f"The rule {name!r} forbids this call. {advice}", rule=name)
         allowing = {name: rule for name, rule in matching.items() if rule.verdict == "allow"}
-        waived = {name for rule in allowing.values() for name in (*_ANSWERED_BY_ALLOW, *rule.answers)}
+        waived = {
+            name for rule in allowing.values() for name in (*_ANSWERED_BY_ALLOW, *rule.answers)
+        }
         questions = (
             *(
                 question
@@ -127,7 +129,9 @@ class ToolRules:
 
     def _money_questions(self, money: Money | None, evidence: Evidence) -> Iterator[Question]:
         if evidence.tainted:
-            yield Question("tainted", "It moves money after this session read open or suspect text.")
+            yield Question(
+                "tainted", "It moves money after this session read open or suspect text."
+            )
         if money is None:
             yield Question("money", "It moves money.")
             return
@@ -144,7 +148,9 @@ class ToolRules:
             if limit.budget is not None and limit.currency == money.currency.upper()
         ]
         if not money.order or not any(limit.over_budget == "ask" for _, limit, _ in budgets):
-            yield Question("money", f"It moves {money.amount} {money.currency}, outside any budget.")
+            yield Question(
+                "money", f"It moves {money.amount} {money.currency}, outside any budget."
+            )
         for name, limit, budget in budgets:
             for scope in limit.per:
                 total = evidence.spent.get(scope, Decimal(0)) + money.amount

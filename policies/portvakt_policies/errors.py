@@ -30,6 +30,10 @@ class FailedError(PortvaktError):
     """The call was allowed, did not work, and certainly had no effect."""
 
 
+class UnavailableError(FailedError):
+    """A back end cannot be reached just now. A staged or approved action is tried again later."""
+
+
 class UnknownOutcomeError(PortvaktError):
     """The effect may or may not have happened, so it must not be repeated blindly."""
 

@@ -39,7 +39,7 @@ def _path_matcher(pattern: str) -> Callable[[str], bool]:
         # Rules see real paths, so a pattern written through a link has to follow it.
         pattern = os.path.realpath(pattern)
     else:
-        pattern = "/**/" * (os.name != "nt") + "**/" + os.path.normpath(pattern)
+        pattern = ("**/" if os.name == "nt" else "/**/") + os.path.normpath(pattern)
     stem = _fold(pattern).replace(os.sep, "/").removesuffix("/**")
     matcher = glob.compile([stem, f"{stem}/**"], flags=glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE)
     return matcher.match

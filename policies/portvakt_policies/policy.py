@@ -10,6 +10,7 @@ from portvakt_policies.section import Section
 from portvakt_policies.sections.agents import Agent, Sessions
 from portvakt_policies.sections.anomalies import Anomalies
 from portvakt_policies.sections.audit import Audit
+from portvakt_policies.sections.console import Console
 from portvakt_policies.sections.customers import Customers
 from portvakt_policies.sections.files import Files
 from portvakt_policies.sections.gate import Gate
@@ -17,6 +18,9 @@ from portvakt_policies.sections.inbox import Inbox
 from portvakt_policies.sections.mail import Mail
 from portvakt_policies.sections.masking import Masking
 from portvakt_policies.sections.rules import Limit, Rule
+from portvakt_policies.sections.team import Team
+from portvakt_policies.sections.tools import Tools
+from portvakt_policies.sections.upstreams import Upstream
 from portvakt_policies.sections.weather import Weather
 from portvakt_policies.sections.web import Web
 from portvakt_policies.sections.webhook import Webhook
@@ -44,6 +48,10 @@ class Policy(Section):
     anomalies: Anomalies = Field(default_factory=Anomalies)
     webhook: Webhook = Field(default_factory=Webhook)
     audit: Audit = Field(default_factory=Audit)
+    console: Console = Field(default_factory=Console)
+    team: Team = Field(default_factory=Team)
+    tools: Tools = Field(default_factory=Tools)
+    upstreams: dict[Name, Upstream] = Field(default={}, description="Other MCP servers to guard.")
 
     def permits(self, agent: str, permission: str) -> bool:
         known = self.agents.get(agent)

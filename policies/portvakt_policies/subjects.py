@@ -5,15 +5,16 @@ import os
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from portvakt_policies.conditions import host_of
 from portvakt_policies.vocabulary import Facts
 
 
 def subjects_of(facts: Facts, bound: Sequence[tuple[str, object]] = ()) -> tuple[str, ...]:
     """The narrowest description of a call that other calls can share."""
+    from portvakt_policies.gate.addresses import parse_url, party  # Listing approvals needs none.
+
     subjects = [f"folder:{os.path.dirname(path)}" for path in facts.paths]
-    subjects += [f"host:{host_of(url) or url}" for url in facts.urls]
-    subjects += [f"recipient:{name}" for name in facts.recipients]
+    subjects += [f"host:{it.host if (it := parse_url(url)) else url}" for url in facts.urls]
+    subjects += [f"recipient:{party(name) or name}" for name in facts.recipients]
     if named := dict([*facts.bound, *bound]):
         subjects.append(f"arguments:{json.dumps(named, sort_keys=True, ensure_ascii=False)}")
     return tuple(dict.fromkeys(subjects)) or ("tool:",)

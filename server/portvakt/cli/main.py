@@ -14,11 +14,17 @@ from portvakt_policies.errors import PortvaktError
 # Name: (module in this package, one line of help). The module has a command of that name.
 COMMANDS = {
     "serve": ("serve", "Run the MCP server."),
+    "wrap": ("wrap", "Put another MCP server behind the same guards."),
+    "install": ("install", "Add Portvakt to a host."),
+    "uninstall": ("install", "Take it out of a host again."),
+    "doctor": ("doctor", "Check the set-up, and name the fixes."),
+    "console": ("console", "Open the inbox, activity and overview in a browser."),
     "call": ("call", "Call one tool through a real server."),
     "demo": ("demo", "Take a tour, with no network or account."),
     "approvals": ("approvals", "List what is waiting."),
     "approve": ("approvals", "Let a held call run."),
     "reject": ("approvals", "Refuse a held call."),
+    "settle": ("approvals", "Record the true outcome of an interrupted call."),
     "grants": ("grants", "List and revoke standing answers."),
     "undo": ("undo", "Take back or cancel calls."),
     "worker": ("serve", "Carry out what is approved or due, without serving."),

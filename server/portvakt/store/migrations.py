@@ -1,7 +1,8 @@
 """The schema's versions. Version N is the SQL files in `schema/N`, in order of name.
 
 A released version is never edited. Types are those that both databases read: TEXT, BIGINT,
-DOUBLE PRECISION and BYTEA. A statement ends with a semicolon at the end of a line.
+DOUBLE PRECISION and BYTEA. A statement ends with a semicolon at the end of a line. SQLite's
+`WITHOUT ROWID` may follow a table, and the PostgreSQL driver drops it.
 """
 
 from pathlib import Path

@@ -1,0 +1,7 @@
+"""The `[console]` table."""
+
+from portvakt_policies.section import Section
+
+
+class Console(Section):
+    pass

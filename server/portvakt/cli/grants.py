@@ -1,0 +1,35 @@
+"""`portvakt grants`."""
+
+import click
+
+from portvakt.actions import grants as standing
+from portvakt.cli.output import json_option, print_rows, timestamp
+from portvakt.state import State, os_user
+
+
+@click.group()
+def grants() -> None:
+    """Standing answers, made with `portvakt approve --for`, `--calls` or `--always`."""
+
+
+@grants.command("list")
+@json_option
+def list_(as_json: bool) -> None:
+    """List the grants in force."""
+    with State() as state:
+        rows = state.read(standing.list_grants)
+    print_rows(
+        (row | {"expires": timestamp(row["expires"])} for row in rows),
+        ("id", "agent", "tool", "covers", "expires", "calls_left", "approver"),
+        as_json,
+        "There are no grants.",
+    )
+
+
+@grants.command()
+@click.argument("grant", metavar="ID")
+def revoke(grant: str) -> None:
+    """End a grant."""
+    with State() as state:
+        state.change(lambda transaction: standing.revoke(transaction, grant, by=os_user()))
+    click.echo("Revoked.")

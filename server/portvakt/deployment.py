@@ -1,0 +1,79 @@
+"""A policy with its folders, back ends and wrapped command. Only its processes run its actions."""
+
+import hashlib
+import json
+import shlex
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+
+from portvakt.store.database import Transaction
+from portvakt.store.locks import Locks
+
+
+@dataclass(frozen=True)
+class Deployment:
+    policy: str
+    """A preset's name or a file's real path."""
+    folders: tuple[str, ...] = ()
+    """Those named on the command line. The policy's own belong to the policy."""
+    wrapped: tuple[str, ...] = ()
+    """The wrapped command or address."""
+    addresses: dict[str, str] = field(default_factory=dict)
+    """Back ends, without passwords."""
+
+    @cached_property
+    def id(self) -> str:
+        identity = [self.policy, sorted(self.folders), self.wrapped, sorted(self.addresses.items())]
+        return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
+
+    def worker_command(self) -> str:
+        if self.wrapped:
+            return shlex.join(["portvakt", "wrap", "--policy", self.policy, "--", *self.wrapped])
+        variables = [
+            f"{name}={shlex.quote(it)}"
+            for name, it in self.addresses.items()
+            if name.isupper() and it
+        ]
+        worker = ["portvakt", "worker", "--once", "--policy", self.policy, *self.folders]
+        return " ".join([*variables, shlex.join(worker)])
+
+
+def process_lock(process: str) -> list[str]:
+    return [f"process:{process}"]
+
+
+def register(transaction: Transaction, deployment: Deployment, process: str, policy: str) -> bool:
+    """Call this while holding `process_lock`. Returns whether the policy's digest is new."""
+    unregister(transaction, process)
+    transaction.run("INSERT INTO processes VALUES (?, ?)", (process, deployment.id))
+    changed = transaction.run(
+        "INSERT INTO deployments VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE"
+        " SET policy = excluded.policy WHERE deployments.policy != excluded.policy",
+        (deployment.id, json.dumps(asdict(deployment)), policy),
+    )
+    return changed > 0
+
+
+def unregister(transaction: Transaction, process: str) -> None:
+    transaction.run("DELETE FROM processes WHERE id = ?", (process,))
+
+
+def stored(transaction: Transaction, deployment_id: str) -> Deployment:
+    rows = transaction.rows("SELECT description FROM deployments WHERE id = ?", (deployment_id,))
+    found = json.loads(rows[0][0])
+    return Deployment(
+        found["policy"], tuple(found["folders"]), tuple(found["wrapped"]), found["addresses"]
+    )
+
+
+def processes_of(transaction: Transaction, deployment_id: str) -> list[str]:
+    rows = transaction.rows("SELECT id FROM processes WHERE deployment = ?", (deployment_id,))
+    return [process for (process,) in rows]
+
+
+def is_alive(locks: Locks, process: str) -> bool:
+    """Blocks briefly. A process that was killed has left its row, but not its lock."""
+    taken = locks.try_acquire_now(process_lock(process))
+    if taken is not None:
+        locks.release_now(taken)
+    return taken is None

@@ -1,0 +1,131 @@
+"""Doing it. A change acts between its synced intent and its recorded outcome."""
+
+import logging
+from dataclasses import asdict
+
+import anyio
+
+from portvakt.actions import action as actions
+from portvakt.actions.action import Action, Stage
+from portvakt.middleware.call import Call, Reply
+from portvakt.middleware.record import closing, record, take_in
+from portvakt.middleware.tag import Tagged
+from portvakt.sessions import memory
+from portvakt.store.database import Transaction
+from portvakt_policies.errors import (
+    FailedError,
+    PortvaktError,
+    UnavailableError,
+    UnknownOutcomeError,
+)
+from portvakt_policies.vocabulary import Effect, Trust
+from portvakt_tools.contract import Result
+
+logger = logging.getLogger(__name__)
+
+RETRY_SECONDS = 60
+RETRY_FOR_SECONDS = 4 * 24 * 3600
+UNKNOWN_ADVICE = "It may or may not have happened. Do not repeat it; tell the user."
+_LARGE_RESULT = 500_000
+
+
+async def look(call: Call) -> Reply:
+    tagged = await _tag(call, await call.tool.apply(call.plan, call.context))
+    return await record(call, tagged.reply, {}, tagged)
+
+
+async def _tag(call: Call, result: Result) -> Tagged:
+    outcome = "failed" if result.is_error else "done"
+    if len(result.text) > _LARGE_RESULT:
+        return await anyio.to_thread.run_sync(Tagged, call, result, outcome)
+    return Tagged(call, result, outcome)
+
+
+def explain(call: Call, error: PortvaktError) -> tuple[Reply, Tagged | None]:
+    """An error as a reply, with what others wrote fenced."""
+    text = call.configuration.masks.mask(str(error))
+    outcome = error.code
+    if isinstance(error, UnknownOutcomeError):
+        text, outcome = f"The outcome is unknown. {text} {UNKNOWN_ADVICE}", "failed"
+    if not error.quoted or not hasattr(call, "tool"):
+        return Reply(call.id, outcome, text), None
+    trust = Trust.OPEN if call.tool.trust is Trust.OPEN else Trust.SHARED
+    origins = call.plan.facts.paths if hasattr(call, "plan") else ()
+    tagged = Tagged(call, Result(error.quoted, trust=trust, origins=origins), outcome)
+    tagged.reply.text = f"{text}\n{tagged.reply.text}"
+    return tagged.reply, tagged
+
+
+def prepare(transaction: Transaction, call: Call, action: Action) -> None:
+    """Store, with the intent, all that has to outlive a crash in the middle of acting."""
+    plan, details = call.plan, action.details
+    details.receipt, details.undoable = plan.receipt, plan.undoable
+    for name, content in plan.snapshots.items():
+        transaction.run("INSERT INTO snapshots VALUES (?, ?, ?)", (action.id, name, content))
+    if plan.moves:
+        memory.carry(transaction, plan.moves)
+    if details.open_source and plan.facts.effect is Effect.WRITE:
+        memory.stain(transaction, details.targets, details.open_source)
+
+
+async def change(call: Call, action: Action) -> Reply:
+    """Apply a running action, and record how it went, whatever happens to the request."""
+    harmless = call.plan.facts.effect in (Effect.READ, Effect.FETCH)
+    unsure = FailedError if harmless else UnknownOutcomeError
+    outcome: Tagged | PortvaktError = unsure("The host cancelled the call while it ran.")
+    try:
+        with anyio.CancelScope(shield=not (harmless or call.tool.cancellable)):
+            outcome = await _tag(call, await call.tool.apply(call.plan, call.context))
+    except PortvaktError as error:
+        outcome = error
+    except Exception:
+        logger.exception("%s crashed in call %s", call.tool.name, call.id)
+        outcome = unsure("The tool crashed; the server's log has the details.")
+    finally:
+        with anyio.CancelScope(shield=True):
+            reply = await _finish(call, action, outcome)
+    return reply
+
+
+async def _finish(call: Call, running: Action, outcome: Tagged | PortvaktError) -> Reply:
+    error = outcome if isinstance(outcome, PortvaktError) else None
+    if isinstance(outcome, Tagged):
+        reply, tagged = outcome.reply, outcome
+        to = Stage.FAILED if reply.is_error else Stage.DONE
+    else:
+        reply, quoted = explain(call, outcome)
+        tagged = quoted or Tagged(call, Result(trust=Trust.OWN), reply.outcome)
+        to = Stage.UNKNOWN if isinstance(error, UnknownOutcomeError) else Stage.FAILED
+    message = call.configuration.masks.mask(str(error)) if error else ""
+    body = closing(tagged) | ({"message": message} if error else {})
+
+    def conclude(transaction: Transaction) -> None:
+        action = actions.get(transaction, running.id)
+        details = action.details
+        details.message = message
+        details.customers = sorted({*details.customers, *tagged.result.customers})
+        if tagged.result.receipt:
+            details.receipt = (details.receipt or {}) | tagged.result.receipt
+        if to is Stage.FAILED:
+            transaction.run("DELETE FROM snapshots WHERE action = ?", (action.id,))
+        if isinstance(error, UnavailableError) and may_retry(action, transaction.now):
+            action.due = transaction.now + RETRY_SECONDS
+            actions.step(transaction, action, Stage.STAGED, "outcome", body)
+            return
+        trust = take_in(transaction, call, tagged)
+        if details.waited:
+            details.reply = asdict(reply)
+        if action.state is not to:
+            actions.step(transaction, action, to, "outcome", body | trust)
+
+    try:
+        await call.ledger.commit(conclude)
+    except PortvaktError as fault:
+        # The intent is on record, so the action will be reconciled. The result is withheld.
+        text = f"The call ran, but its outcome could not be recorded. {fault} {UNKNOWN_ADVICE}"
+        return Reply(call.id, "failed", text)
+    return reply
+
+
+def may_retry(action: Action, now: float) -> bool:
+    return action.details.waited and now - action.created < RETRY_FOR_SECONDS

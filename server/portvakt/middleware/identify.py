@@ -1,0 +1,30 @@
+"""Who is calling. Read from the store on every call, so that revocation and freezes are instant."""
+
+from portvakt.middleware.call import Call
+from portvakt.sessions import session as sessions
+from portvakt.sessions.session import Session
+from portvakt_policies.errors import DeniedError
+from portvakt_policies.policy import Policy
+
+
+async def identify(call: Call) -> None:
+    caller = call.request.caller
+    session = await call.ledger.read(lambda transaction: sessions.find(transaction, caller))
+    if session is None:
+        if caller.kind == "token":
+            raise DeniedError("This token is not known. Ask for a new one.", rule="session")
+        session = await call.ledger.commit(lambda transaction: sessions.begin(transaction, caller))
+    call.session = session
+    check_standing(session, call.configuration.policy)
+
+
+def check_standing(session: Session, policy: Policy) -> None:
+    too_old = session.kind == "token" and session.age > policy.sessions.max_ttl
+    if ending := session.ending or ("expired" if too_old else None):
+        raise DeniedError(f"This session is {ending}. Ask for a new token.", rule="session")
+    if session.frozen is not None:
+        raise DeniedError(
+            f"This agent is frozen. {session.frozen} Stop, and tell the user: "
+            "an operator can resume it with `portvakt unfreeze`.",
+            rule="freeze",
+        )

@@ -1,0 +1,149 @@
+"""What the log and the session keep of a call. It is committed before the reply leaves."""
+
+import hashlib
+import re
+from asyncio import CancelledError
+from typing import Any
+
+from portvakt.anomalies.alerts import raise_alerts
+from portvakt.audit.record import Record
+from portvakt.middleware.call import Call, Reply
+from portvakt.middleware.tag import Tagged
+from portvakt.scanning.masks import Masker
+from portvakt.sessions import freezes, memory, seen
+from portvakt.sessions import session as sessions
+from portvakt.store.database import Transaction
+from portvakt_policies.gate import Reading
+from portvakt_policies.vocabulary import Json, Trust
+
+LARGE_ARGUMENT = 16_384
+_BEGINNING = 1000
+_SUMMARY = 200
+_MAX_DEPTH = 34
+_MAX_ITEMS = 1000
+_TOOL_NAME = re.compile(r"[A-Za-z0-9_/-]{1,64}")
+
+
+def opening(call: Call) -> Json:
+    """The body of a call's first record."""
+    session, configuration = call.session, call.configuration
+    values, given = call.values, call.request.arguments or {}
+    if hasattr(call, "arguments"):
+        values = {name: value for name, value in values.items() if name in given}
+    body = {
+        "session": session.id or None,
+        "user": session.user,
+        "customer": session.customer,
+        "client": call.request.client[:200],
+        "deployment": configuration.deployment.id,
+        "policy": configuration.loaded.digest,
+        "arguments": _loggable(values, configuration.masks, "", 0),
+        "reason": call.reason or _unchecked_reason(call),
+    }
+    if call.alerts:
+        body["alerts"] = [{"signal": it.signal, "evidence": it.evidence} for it in call.alerts]
+    return body
+
+
+def _unchecked_reason(call: Call) -> str | None:
+    reason = call.values.get("reason") if isinstance(call.values, dict) else None
+    if not isinstance(reason, str) or hasattr(call, "arguments"):
+        return None
+    return call.configuration.masks.mask(reason[: 2 * LARGE_ARGUMENT])[:_BEGINNING]
+
+
+def _loggable(value: Any, masks: Masker, name: str, depth: int) -> Any:
+    if isinstance(value, str):
+        if len(value) <= LARGE_ARGUMENT:
+            return masks.mask_value(name, value)
+        # Masked well past the cut, so that no secret is cut in two and missed.
+        beginning = masks.mask_value(name, value[:LARGE_ARGUMENT])[:_BEGINNING]
+        return {"characters": len(value), "sha256": digest(value), "beginning": beginning}
+    if not isinstance(value, dict | list):
+        return value
+    if depth > _MAX_DEPTH:
+        return "(nested too deeply)"
+    if len(value) > _MAX_ITEMS:
+        first = [*(value.items() if isinstance(value, dict) else value)][:_MAX_ITEMS]
+        kept = _loggable(type(value)(first), masks, name, depth)
+        return {"items": len(value), "sha256": digest(repr(value)), "beginning": kept}
+    if isinstance(value, list):
+        return [_loggable(item, masks, name, depth + 1) for item in value]
+    return {str(key): _loggable(it, masks, str(key), depth + 1) for key, it in value.items()}
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
+def closing(tagged: Tagged) -> Json:
+    """The part of a body that tells what the agent got."""
+    reply, plain = tagged.reply, tagged.plain
+    whole = reply.text if reply.data is None and not reply.blocks else repr(reply.to_wire())
+    body: Json = {"result": {"digest": digest(whole), "summary": (plain or reply.text)[:_SUMMARY]}}
+    if reply.trust is not Trust.OWN:
+        body["source"] = tagged.source
+    if tagged.findings:
+        body["findings"] = tagged.findings
+    return body
+
+
+def take_in(transaction: Transaction, call: Call, tagged: Tagged) -> Json:
+    """Let the session know what it has read. Returns the trust, for the record."""
+    reply, result, session = tagged.reply, tagged.result, call.session.id
+    for part in result.seen:
+        seen.note(transaction, session, part)
+    if reply.trust is Trust.OWN:
+        return {"trust": "own"}
+    source, authors = tagged.source, result.authors
+    if result.origins and (origin := memory.stained(transaction, result.origins)):
+        reply.trust, authors = Trust.OPEN, ()
+        source = f"{source}, which holds text from {origin}"[:300]
+    if reply.trust is Trust.OPEN or reply.suspicious:
+        sessions.taint(transaction, session, source if reply.trust is Trust.OPEN else "")
+    bound = call.plan.facts.bound if hasattr(call, "plan") else ()
+    reading = Reading(call.id, source, reply.trust, tagged.plain, authors, reply.suspicious, bound)
+    memory.remember(transaction, session, reading, keep_text=call.access.sends_text)
+    return {"trust": str(reply.trust)}
+
+
+def report_alerts(transaction: Transaction, call: Call) -> None:
+    policy, agent = call.configuration.policy, call.session.agent
+    raise_alerts(transaction, policy.webhook, call.id, agent, _tool_name(call), call.alerts)
+    for alert in call.alerts:
+        if alert.signal in policy.anomalies.freeze_on and not alert.repeat:
+            freezes.freeze(transaction, agent, by="anomaly", why=alert.why)
+
+
+async def record(call: Call, reply: Reply, more: Json, tagged: Tagged | None = None) -> Reply:
+    """Commit the only record of a call that made no action."""
+    body = opening(call) | more
+    customers: tuple[str, ...] = ()
+    if tagged is not None:
+        body |= closing(tagged)
+        customers = tagged.result.customers
+    if (name := _tool_name(call)) != call.request.tool:
+        body["requested_tool"] = call.request.tool[:_BEGINNING]
+    entry = Record(
+        call.id, "call", call.session.agent, name, call.rule, reply.outcome, body, customers
+    )
+
+    def keep(transaction: Transaction) -> None:
+        if tagged is not None:
+            body.update(take_in(transaction, call, tagged))
+        transaction.records.append(entry)
+        if call.alerts:
+            report_alerts(transaction, call)
+
+    try:
+        await call.ledger.commit(keep)
+    except CancelledError:
+        call.recorded = True  # The commit goes on without us.
+        raise
+    return reply
+
+
+def _tool_name(call: Call) -> str:
+    """A record's tool can never be erased, so a model may not put free text there."""
+    name = call.request.tool
+    return name if hasattr(call, "tool") or _TOOL_NAME.fullmatch(name) else ""

@@ -1,0 +1,58 @@
+"""The MCP server: every transport's requests meet the guards here."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mcp import MCPError
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp_types import INVALID_PARAMS, CallToolRequestParams, ListToolsResult, PaginatedRequestParams
+from pydantic import ValidationError
+
+from portvakt.middleware.call import Request
+from portvakt.middleware.fence import INSTRUCTIONS
+from portvakt.protocol.changes import Changes
+from portvakt.protocol.host import McpHost, result_of
+from portvakt.runtime import Runtime
+from portvakt.sessions.session import Caller
+from portvakt.version import __version__
+from portvakt_policies.vocabulary import Json
+
+RequestContext = ServerRequestContext[Any, Any]
+CallerOf = Callable[[RequestContext], Caller]
+
+
+def build_server(runtime: Runtime, caller_of: CallerOf) -> tuple[Server[Any], Changes]:
+    async def list_tools(context: RequestContext, _: PaginatedRequestParams) -> ListToolsResult:
+        changes.follow(context)
+        tools = await runtime.list_tools(caller_of(context))
+        return ListToolsResult.model_validate({"tools": tools})
+
+    async def call_tool(context: RequestContext, params: CallToolRequestParams) -> Json:
+        host = McpHost(context)
+        request = Request(caller_of(context), params.name, params.arguments, host.client, host)
+        return result_of(await runtime.call(request))
+
+    async def record_malformed(ctx: RequestContext, call_next: CallNext) -> HandlerResult:
+        """The SDK refuses some calls before any handler sees them. They too need a record."""
+        try:
+            return await call_next(ctx)
+        except (ValidationError, MCPError) as error:
+            if ctx.method != "tools/call":
+                raise
+            params = ctx.params or {}
+            why = "tools/call needs a tool's name as text, and its arguments as an object."
+            fault = why if isinstance(error, ValidationError) else error.message
+            name = str(params.get("name", ""))
+            await runtime.call(Request(caller_of(ctx), name, params.get("arguments"), fault=fault))
+            if isinstance(error, ValidationError):
+                raise MCPError(INVALID_PARAMS, why) from None
+            raise
+
+    server: Server[Any] = Server("portvakt", version=__version__, instructions=INSTRUCTIONS)
+    server.add_request_handler("tools/list", PaginatedRequestParams, list_tools)
+    server.add_request_handler("tools/call", CallToolRequestParams, call_tool)
+    # The SDK's tracing costs a tenth of a small call, even with nobody listening.
+    server.middleware[:] = [record_malformed]
+    changes = Changes(runtime, server)
+    return server, changes

@@ -1,0 +1,116 @@
+"""The store, as the event loop uses it: never waiting there, and sharing commits."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from portvakt.audit.log import AuditLog
+from portvakt.store.database import BusyError, Database, StoreError, T, Transaction
+
+_MAX_BATCH = 64
+_IDLE_TURNS = 3
+
+
+class _Job(NamedTuple):
+    work: Callable[[Transaction], Any]
+    slow: bool
+    sync: bool
+    done: "asyncio.Future[Any]"
+
+
+class Ledger:
+    def __init__(self, database: Database, log: AuditLog) -> None:
+        self.database = database
+        self.log = log
+        self.in_flight = 0
+        """Requests that the transport has taken in and not answered: company worth waiting for."""
+        self._queue: list[_Job] = []
+        self._draining: asyncio.Task[None] | None = None
+        self._writer = ThreadPoolExecutor(1, "portvakt-writer")
+        self._readers = ThreadPoolExecutor(8, "portvakt-reader")
+
+    async def read(self, work: Callable[[Transaction], T], *, slow: bool = False) -> T:
+        if self.database.local and not slow:
+            return self.database.read(work)
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._readers, self.database.read, work)
+
+    async def commit(
+        self, work: Callable[[Transaction], T], *, sync: bool = False, slow: bool = False
+    ) -> T:
+        """Commit `work` with its records. It may be rolled back and run again.
+
+        Once called, it is committed even if the caller is cancelled.
+        """
+        slow = slow or sync or not self.database.local
+        if not slow and self._draining is None and self.in_flight < 2:
+            try:
+                return self.log.transact(work, sync=False, wait=False)
+            except BusyError:
+                pass
+        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._queue.append(_Job(work, slow, sync, done))
+        if self._draining is None:
+            self._draining = asyncio.create_task(self._drain())
+        return await done
+
+    async def close(self) -> None:
+        if self._draining is not None:
+            await self._draining
+        self._writer.shutdown()
+        self._readers.shutdown()
+
+    async def _drain(self) -> None:
+        try:
+            while self._queue:
+                await self._wait_for_company()
+                batch, self._queue = self._queue[:_MAX_BATCH], self._queue[_MAX_BATCH:]
+                await self._settle(batch)
+        finally:
+            self._draining = None
+
+    async def _wait_for_company(self) -> None:
+        idle = 0
+        while idle < _IDLE_TURNS and (waiting := len(self._queue)) < min(self.in_flight, 16):
+            await asyncio.sleep(0)
+            idle = idle + 1 if len(self._queue) == waiting else 0
+
+    async def _settle(self, batch: list[_Job]) -> None:
+        failing: list[_Job] = []
+
+        def run_all(transaction: Transaction) -> list[Any]:
+            results = []
+            for job in batch:
+                failing[:] = [job]
+                results.append(job.work(transaction))
+            failing.clear()
+            return results
+
+        while batch:
+            try:
+                results = await self._transact(run_all, batch)
+            except Exception as error:
+                # One job's refusal is its own. The others are run again without it.
+                losers = failing if failing and not isinstance(error, StoreError) else batch
+                for job in losers:
+                    if not job.done.done():
+                        job.done.set_exception(error)
+                batch = [job for job in batch if job not in losers]
+                failing.clear()
+            else:
+                for job, result in zip(batch, results, strict=True):
+                    if not job.done.done():
+                        job.done.set_result(result)
+                return
+
+    async def _transact(self, work: Callable[[Transaction], T], batch: list[_Job]) -> T:
+        if not any(job.slow for job in batch):
+            try:
+                return self.log.transact(work, sync=False, wait=False)
+            except BusyError:
+                pass
+        sync = any(job.sync for job in batch)
+        return await asyncio.get_running_loop().run_in_executor(
+            self._writer, lambda: self.log.transact(work, sync=sync)
+        )
