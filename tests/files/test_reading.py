@@ -118,7 +118,9 @@ async def test_a_named_pipe_is_refused_without_waiting(root, desk):
     assert "pipe (not a regular file)" in await desk.text("search_text", path=".", pattern="x")
 
 
-@pytest.mark.parametrize("path", ["missing", "t/inner", "n" * 300, "\ud800", "folder", "bin"])
+@pytest.mark.parametrize(
+    "path", ["missing", "t/inner", "n" * 300, "\ud800", "a\0b", "folder", "bin"]
+)
 async def test_what_cannot_be_read_gets_a_reason(root, desk, path):
     fill(root, {"t": "", "folder/x": "", "bin": b"\x7fELF\0\0"})
     with pytest.raises((FailedError, InvalidError), match=r"\. [A-Za-z]"):

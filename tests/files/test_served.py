@@ -28,7 +28,7 @@ def test_ordinary_work_runs_risky_work_asks_and_all_of_it_can_be_undone(root):
         ]
         assert [reply.outcome for reply in held] == ["pending"] * 3
         assert json.loads(unfenced(server.call("directory_tree", path=".").text))
-        assert server.call("read_media_file", path="p.png").result["content"][0]["type"] == "image"
+        assert server.call("read_media_file", path="p.png").raw["content"][0]["type"] == "image"
         cli("undo", "--since", changes[0].id, "--yes")
     assert picture(root) == before
 

@@ -40,6 +40,7 @@ from tests.files.desk import fill, picture
         ),
         (b"\tif a:\r\n\t\tb\r\n", "if a:\n  b\n", "if z:\n  y\n", b"\tif z:\r\n\t\ty\r\n"),
         (b"", "", "first", b"first"),
+        ("pa\u030a x".encode(), "på x", "på y", "pa\u030a y".encode()),
     ],
 )
 async def test_an_edit_changes_only_its_passage(root, desk, before, old, new, after):

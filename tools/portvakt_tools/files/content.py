@@ -160,7 +160,7 @@ def as_bytes(place: Place, masked: str, present: Text, masks: Masks) -> bytes:
 
 def _binary(place: Place) -> BinaryError:
     return BinaryError(
-        f"{place} is a binary file, so it cannot be read, edited or overwritten as text. "
-        "read_media_file returns pictures and sound; for UTF-16 without a byte order mark, "
-        'pass encoding="utf-16-le".'
+        f"{place} is a binary file, or holds NUL bytes, so it cannot be read, edited or "
+        "overwritten as text. read_media_file returns pictures and sound; for UTF-16 without a "
+        'byte order mark, pass encoding="utf-16-le".'
     )

@@ -1,5 +1,6 @@
 """Replacing one passage of a text, and nothing else."""
 
+import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 
@@ -30,6 +31,8 @@ def replace_once(text: str, old: str, new: str, label: str) -> str:
     if "\r" in text and "\n" not in text:
         flat, old, new = (with_ending(part, "\n").replace("\r", "\n") for part in (text, old, new))
         return replace_once(flat, old, new, label).replace("\n", "\r")
+    if not old.isascii():
+        old, new = _in_form_of(text, old, new)
     flat, flat_old, flat_new = (with_ending(p, "\n") if "\r" in p else p for p in (text, old, new))
     if flat_old == flat_new and old in text:  # The endings themselves are being edited.
         flat, flat_old, flat_new = text, old, new
@@ -45,6 +48,16 @@ def replace_once(text: str, old: str, new: str, label: str) -> str:
     if len(flat) == len(text):
         return text[:start] + flat_new + text[start + len(flat_old) :]
     return _splice(text, flat, start, flat_old, flat_new)
+
+
+def _in_form_of(text: str, old: str, new: str) -> tuple[str, str]:
+    """A model types "å" as one character, which some programs store as two."""
+    probe = next((line for line in old.splitlines() if not line.isascii()), "")
+    if probe not in text:
+        for form in ("NFC", "NFD"):
+            if unicodedata.normalize(form, probe) in text:
+                return unicodedata.normalize(form, old), unicodedata.normalize(form, new)
+    return old, new
 
 
 def _occurrences(text: str, part: str) -> Iterator[int]:

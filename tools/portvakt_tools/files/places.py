@@ -83,8 +83,14 @@ class Places:
 
     def locate(self, given: str, *, follow: bool = True) -> Place:
         """With `follow` off, a link stands for itself, as it does in a move or a delete."""
-        named = self._absolute(given)
-        real = (follow and system.real_path(named)) or self._resolve(named, follow)
+        try:
+            named = self._absolute(given)
+            real = (follow and system.real_path(named)) or self._resolve(named, follow)
+        except ValueError:
+            raise InvalidError(
+                f"{printable(given)} has a character that this system cannot put in a file name. "
+                "Use another name."
+            ) from None
         return self.admit(Place(real, named, given))
 
     def admit(self, place: Place) -> Place:
