@@ -13,23 +13,26 @@ _DAY = 86400
 
 class S3(Section):
     bucket: str = Field(min_length=3, description="A bucket that has Object Lock turned on.")
-    prefix: str = Field("", description="What the name of every object begins with.")
-    endpoint: str | None = Field(None, description="The store's URL, unless it is Amazon's.")
-    region: str = Field("us-east-1", description="The bucket's region.")
+    prefix: str = Field(default="", description="What the name of every object begins with.")
+    endpoint: str | None = Field(
+        default=None, description="The store's URL, unless it is Amazon's."
+    )
+    region: str = Field(default="us-east-1", description="The bucket's region.")
     retain: Duration = Field(
-        365 * _DAY, ge=60, le=36500 * _DAY, description="How long each object is locked."
+        default=365 * _DAY, ge=60, le=36500 * _DAY, description="How long each object is locked."
     )
     mode: Literal["compliance", "governance"] = Field(
-        "compliance", description="In governance mode a privileged account can lift the lock."
+        default="compliance",
+        description="In governance mode a privileged account can lift the lock.",
     )
     access_key_env: VariableName = Field(
-        "AWS_ACCESS_KEY_ID", description="The variable that holds the access key's id."
+        default="AWS_ACCESS_KEY_ID", description="The variable that holds the access key's id."
     )
     secret_key_env: VariableName = Field(
-        "AWS_SECRET_ACCESS_KEY", description="The variable that holds the secret key."
+        default="AWS_SECRET_ACCESS_KEY", description="The variable that holds the secret key."
     )
     session_token_env: VariableName = Field(
-        "AWS_SESSION_TOKEN", description="The variable that holds a session token, if any."
+        default="AWS_SESSION_TOKEN", description="The variable that holds a session token, if any."
     )
 
     @field_validator("endpoint")
@@ -44,10 +47,11 @@ class S3(Section):
 
 
 class Audit(Section):
-    file: str | None = Field(None, description="An append-only file to ship the log to.")
-    s3: S3 | None = Field(None, description="S3-compatible storage to ship the log to.")
+    file: str | None = Field(default=None, description="An append-only file to ship the log to.")
+    s3: S3 | None = Field(default=None, description="S3-compatible storage to ship the log to.")
     ship_bodies: bool = Field(
-        False, description="Also ship arguments and other personal data, which then stay there."
+        default=False,
+        description="Also ship arguments and other personal data, which then stay there.",
     )
 
     @field_validator("file")

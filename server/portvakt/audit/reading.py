@@ -208,7 +208,7 @@ def _merged(records: list[Json]) -> Json:
     first = records[0]
     call = first.copy()
     for record in records[1:]:
-        call.update({key: value for key, value in record.items() if value not in (None, "")})
+        call.update({key: value for key, value in record.items() if value not in (None, "", [])})
     call.update({key: first[key] for key in ("index", *HEADER[:-1], *_OF_THE_OPENING)})
     call["steps"] = [
         {key: record[key] for key in ("event", "time", "outcome", "rule", "index")}

@@ -16,7 +16,10 @@ _COLUMNS = ("time", "call", "agent", "tool", "outcome", "arguments")
 _SHOWN_OF_ARGUMENTS = 60
 _REPORT = {
     "calls": ("Calls by person and agent", ("user", "agent", "calls", "outcomes")),
-    "approvals": ("Approvals", ("time", "call", "tool", "decision", "approver", "channel", "note")),
+    "approvals": (
+        "Approvals",
+        ("time", "call", "tool", "decision", "outcome", "approver", "channel"),
+    ),
     "grants": ("Grants", ("time", "tool", "user", "details")),
     "policy_changes": ("Policy changes", ("time", "user", "name", "policy")),
     "other_acts": ("Other acts of operators", ("time", "tool", "user", "details")),
