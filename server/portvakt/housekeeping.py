@@ -68,7 +68,7 @@ class Housekeeping:
             (self._send_webhooks, 1),
             (self._save_baselines, 2),
             (self._ship, 5),
-            (self._prune, 3600),
+            (self._prune, 600),
         ):
             tasks.start_soon(self._repeat, chore, seconds)
 

@@ -12,7 +12,7 @@ from portvakt.audit import reading
 from portvakt.state import State
 from portvakt.store.database import Transaction
 from portvakt.store.locks import Locks
-from portvakt_policies.errors import FailedError, InvalidError
+from portvakt_policies.errors import FailedError, InvalidError, SetupError
 from portvakt_policies.vocabulary import Effect
 
 if TYPE_CHECKING:
@@ -124,14 +124,16 @@ class Undoer:
             stored = self._state.read(lambda it: deployment.stored(it, deployment_id))
             options = Options(stored.policy, stored.folders, stored.wrapped)
             for environment in _environments(self._state.environment, stored.addresses):
-                built = Configuration(options, self._state.home, environment)
+                try:
+                    built = Configuration(options, self._state.home, environment)
+                except SetupError as error:
+                    fault = str(error)
+                    continue
                 if built.deployment.id == deployment_id:
                     break
+                fault = "It now names other back ends than when this call ran."
             else:
-                raise FailedError(
-                    f"The policy {stored.policy} now names other back ends than when this call "
-                    "ran. Point it at them again to undo this."
-                )
+                raise FailedError(f"Undo needs the policy {stored.policy} as it was. {fault}")
             self._configurations[deployment_id] = built
         return self._configurations[deployment_id]
 
