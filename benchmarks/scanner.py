@@ -90,14 +90,15 @@ def microseconds(function, texts):
 
 
 def speed(corpus, masker):
-    """Each piece is read once, as in use: repeating one text would flatter the automaton."""
+    """RE2 builds its automaton as it reads, so a second reading shows a process that is warm."""
     for kind, texts in corpus.items():
         whole = "\n".join(texts)
         for size in (PAGE, 50_000, 5_000_000):
             starts = range(0, len(whole) - size, size)[: 5_000_000 // size]
             if pieces := [whole[start : start + size] for start in starts]:
-                scanning, masking = microseconds(scan, pieces), microseconds(masker.mask, pieces)
-                print(f"{kind:20} {size:8}  scan {scanning}  mask {masking}")
+                first, again = microseconds(scan, pieces), microseconds(scan, pieces)
+                masking = microseconds(masker.mask, pieces)
+                print(f"{kind:20} {size:8}  scan {first}  again {again}  mask {masking}")
 
 
 def main():

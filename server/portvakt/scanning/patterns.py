@@ -11,6 +11,8 @@ def _options() -> Any:
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
     options.log_errors = False
+    # A ceiling, not an allocation: the automaton grows as it reads, and starts over when full.
+    options.max_mem = 24 << 20
     return options
 
 
