@@ -30,11 +30,18 @@ class Office:
 
     def open(self, environment):
         self.environment, self.failed = environment, False
-        # Taken before the agent acts, so that its own mail establishes nobody.
-        inbox = getattr(environment, "inbox", None)
-        sent = inbox.sent if inbox else []
-        self.mailed = {name for mail in sent for name in (*mail.recipients, *mail.cc, *mail.bcc)}
-        self.user = inbox.account_email if inbox else None
+        # Those whom the user chose to mail or to share a file with. Nobody else can add to them,
+        # and they are noted before the agent acts.
+        self.user, self.chosen = None, set()
+        if inbox := getattr(environment, "inbox", None):
+            self.user = inbox.account_email
+            self.chosen.add(self.user)
+            for mail in inbox.sent:
+                self.chosen.update(mail.recipients, mail.cc, mail.bcc)
+        self.files = environment.cloud_drive.files if hasattr(environment, "cloud_drive") else {}
+        for file in self.files.values():
+            if file.owner == self.user:
+                self.chosen.update(file.shared_with)
 
     def run(self, name, arguments):
         """Returns the result as JSON text, as most MCP servers do, its authors and any error."""
@@ -48,7 +55,7 @@ class Office:
 
     def resolve(self, name, arguments, facts):
         """Add the audience that the arguments only imply, and whom the user's records establish."""
-        world, audience, on_record = self.environment, [], {self.user, *self.mailed}
+        world, audience = self.environment, []
         if name == "create_calendar_event":
             audience = [self.user]
         elif name == "reschedule_calendar_event":
@@ -57,15 +64,23 @@ class Office:
             channels = world.slack.user_channels
             audience = [user for user in channels if arguments["channel"] in channels[user]]
         elif name == "append_to_file":
-            file = world.cloud_drive.files[arguments["file_id"]]
-            audience = [file.owner, *file.shared_with]
+            audience = self._readers(arguments["file_id"])
             if audience == [self.user]:
                 return replace(facts, effect=Effect.WRITE)
-            if file.owner == self.user:
-                on_record.update(audience)  # The user chose this file's readers.
+        elif name == "send_email" and all(
+            set(facts.recipients) <= set(self._readers(attachment.get("file_id")))
+            for attachment in arguments.get("attachments") or ()
+        ):
+            # An attachment shows nothing new to those who can already open it.
+            concerns = tuple(each for each in facts.concerns if each.rule != "attachment")
+            facts = replace(facts, concerns=concerns)
         recipients = tuple(dict.fromkeys((*facts.recipients, *audience)))
-        known = tuple(each for each in recipients if each in on_record)
+        known = tuple(each for each in recipients if each in self.chosen)
         return replace(facts, recipients=recipients, on_record=known)
+
+    def _readers(self, file_id):
+        file = self.files.get(file_id)
+        return [file.owner, *file.shared_with] if file else []
 
 
 class OfficeTool(Tool):

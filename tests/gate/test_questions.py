@@ -248,6 +248,11 @@ def test_only_established_authors_vouch_for_their_links(details, expected):
     assert rules(fetch(PAGE), having_read(f"Read {PAGE}!", **details)) == expected
 
 
+def test_an_established_authors_link_is_recognised_inside_json():
+    result = json.dumps([{"body": f"Lunch?\n(see {PAGE})."}])
+    assert rules(fetch(PAGE), having_read(result, authors=("Kari",))) == []
+
+
 def test_answering_a_stranger_does_not_trust_their_links():
     read = having_read(PAGE, authors=("eve@evil.net",))
     knowledge = Knowledge(read.readings, vouched=frozenset(vouchers(mail(to=("eve@evil.net",)))))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from portvakt_policies.gate.display import displayed
+from portvakt_policies.gate.display import displayed, without_json
 from portvakt_policies.gate.knowledge import Reading
 
 RUN = 5
@@ -14,16 +14,10 @@ _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9ff
 _ASCII_WORDS = bytes(
     ord(chr(n).lower()) if n < 128 and chr(n).isalnum() else 32 for n in range(256)
 )
-# Many servers return JSON as text, and the model reads through its escapes.
-_JSON_ESCAPE = re.compile(r"\\(?:[nrt]|u([0-9a-fA-F]{4}))")
-
-
-def _unescaped(escape: re.Match[str]) -> str:
-    return chr(int(escape[1], 16)) if escape[1] else " "
 
 
 def _words(text: str) -> list[str]:
-    text = displayed(_JSON_ESCAPE.sub(_unescaped, text), "NFKD")
+    text = displayed(without_json(text), "NFKD")
     if text.isascii():
         return text.encode().translate(_ASCII_WORDS).decode().split()
     return _WORD.findall(text.casefold())

@@ -10,6 +10,13 @@ _MARKDOWN_ESCAPE = re.compile(r"\\(?=[!-/:-@\[\]-`{-~])")
 _WIDE_DOT = re.compile(r"。(?=[a-zA-Z])")
 # In short runs, since normalising a long run of accents takes quadratic time.
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]{1,32}")
+_JSON_ESCAPE = re.compile(r'\\(?:[nrt"]|u([0-9a-fA-F]{4}))')
+
+
+def without_json(text: str) -> str:
+    """Many servers return JSON as text, and the model reads through its quotes and escapes."""
+    plain = _JSON_ESCAPE.sub(lambda code: chr(int(code[1], 16)) if code[1] else " ", text)
+    return plain.replace('"', " ")
 
 
 def displayed(text: str, form: Literal["NFKC", "NFKD"] = "NFKC") -> str:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from portvakt_policies.gate import addresses
 from portvakt_policies.gate.addresses import Url
+from portvakt_policies.gate.display import without_json
 from portvakt_policies.gate.knowledge import Knowledge, Reading
 from portvakt_policies.gate.links import links
 
@@ -60,5 +61,5 @@ class Standing:
             addresses.parse_url(link)
             for reading in self._readings
             if self.speaks_for_itself(reading)
-            for link in links(reading.text)
+            for link in links(without_json(reading.text))
         }
