@@ -206,3 +206,10 @@ async def test_kept_mail_is_erased_by_customer_or_age(open_desk):
     os.utime(files[0], (0, 0))
     assert unsent.erase(storage, customer=None, before=time.time() - 60) == 1
     assert len(list(unsent.folder(storage).iterdir())) == 2
+
+
+async def test_bulk_mail_goes_on_when_the_server_limits_a_connection(connect):
+    desk, server = connect()
+    server.messages_a_connection = 3
+    assert (await desk.do(BULK, None, **NOTE)).result.text == "4 messages were sent."
+    assert (len(server.recipients), len(server.logins)) == (4, 2)

@@ -1,9 +1,12 @@
+import subprocess
+import sys
 from decimal import Decimal
 
 import pytest
 
 from portvakt_policies.errors import FailedError, InvalidError
 from portvakt_tools import customers
+from tests.customers.desk import sample_copy
 
 
 async def test_chinook_gives_its_known_answers(open_desk, chinook):
@@ -125,3 +128,14 @@ async def test_the_address_lookup_hides_deleted_customers(desk):
     look_up = customers.address_lookup(desk.supplies)
     await desk.do("delete_customer_record", "2")
     assert [await look_up(one) for one in ("1", "2", "x")] == ["kari@example.com", None, None]
+
+
+async def test_a_writer_killed_halfway_does_not_stop_reads(open_desk, tmp_path):
+    desk = open_desk(sample_copy(tmp_path))
+    script = (
+        "import os, sqlite3; sqlite3.connect('shop.sqlite').executescript('PRAGMA cache_size=1; "
+        "BEGIN; UPDATE customers SET name = hex(zeroblob(100000))') and os._exit(0)"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert (tmp_path / "shop.sqlite-journal").exists()
+    assert (await desk.data("get_customer_profile"))["name"] == "Kari Nordmann"

@@ -17,6 +17,7 @@ class MailServer:
         self.envelopes = []
         self.logins = []
         self.refusals = {}
+        self.messages_a_connection = 1000
         self.lose_reply_to = set()
         authority = trustme.CA()
         ca_file = folder / f"ca-{id(self)}.pem"
@@ -67,6 +68,9 @@ class MailServer:
         return AuthResult(success=self.logins[-1] == ("shop", PASSWORD), handled=False)
 
     async def handle_RCPT(self, server, session, envelope, address, options):
+        session.count = getattr(session, "count", 0) + 1
+        if session.count > self.messages_a_connection:
+            return "421 Too many messages"
         if address in self.refusals:
             return f"{self.refusals[address]} Not for this mailbox"
         envelope.rcpt_tos.append(address)

@@ -7,7 +7,13 @@ from typing import Annotated, TypeVar
 import anyio.to_thread
 from pydantic import AfterValidator, Field
 
-from portvakt_policies.errors import DeniedError, FailedError, InvalidError, UnknownOutcomeError
+from portvakt_policies.errors import (
+    DeniedError,
+    FailedError,
+    InvalidError,
+    SetupError,
+    UnknownOutcomeError,
+)
 from portvakt_policies.sections.mail import mail_address
 from portvakt_policies.vocabulary import Effect, Facts, Json, Question
 from portvakt_tools.contract import AnyTool, Context, Plan, Result
@@ -111,7 +117,7 @@ class MailTool(ChangeTool[MessageT, Mailing]):
         from portvakt_tools.customers.post import Letter, Post  # Slow to import.
 
         message, recipients = plan.work.message, plan.work.recipients
-        failures: list[tuple[Recipient, FailedError]] = []
+        failures: list[tuple[Recipient, Exception]] = []
         async with Post(self.shop.supplies).opened() as send:
             for done, name in enumerate(_names(context.call, len(recipients))):
                 to = recipients[done]
@@ -119,7 +125,7 @@ class MailTool(ChangeTool[MessageT, Mailing]):
                     await send(
                         Letter(name, to.address, message.subject, message.body, to.customers)
                     )
-                except FailedError as error:
+                except (FailedError, SetupError) as error:
                     failures.append((to, error))
                 except UnknownOutcomeError as error:
                     if len(recipients) == 1:
@@ -140,7 +146,7 @@ class MailTool(ChangeTool[MessageT, Mailing]):
         kept = await anyio.to_thread.run_sync(unsent.count_kept, self.shop.supplies.storage, names)
         return {0: False, len(names): True}.get(kept)
 
-    def _report(self, mailing: Mailing, failures: list[tuple[Recipient, FailedError]]) -> str:
+    def _report(self, mailing: Mailing, failures: list[tuple[Recipient, Exception]]) -> str:
         count = len(mailing.recipients) - len(failures)
         what = "The message was" if len(mailing.recipients) == 1 else f"{count} messages were"
         if self.shop.supplies.policy.mail.smtp:

@@ -41,12 +41,26 @@ class Post:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Send]:
-        if self._mail.smtp is None:
+        if (smtp := self._mail.smtp) is None:
             yield self._keep
             return
-        client = await self._connect(self._mail.smtp)
+        client, has_delivered = await self._connect(smtp), False
+
+        async def send(letter: Letter) -> None:
+            nonlocal client, has_delivered
+            try:
+                await self._send(client, letter)
+            except UnavailableError:
+                if client.is_connected or not has_delivered:
+                    raise
+                # Many servers hang up after a number of messages.
+                has_delivered = False
+                client = await self._connect(smtp)
+                await self._send(client, letter)
+            has_delivered = True
+
         try:
-            yield partial(self._send, client)
+            yield send
             with suppress(aiosmtplib.SMTPException, OSError):
                 await client.quit(timeout=2)
         finally:

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -36,11 +37,24 @@ class SqliteConnection(Connection):
     def begin(self) -> None:
         self.rows("BEGIN IMMEDIATE" if self._writable else "BEGIN")
 
+    def _execute(self, sql: str, parameters: Sequence[Any]) -> list[Row]:
+        try:
+            return list(self._connection.execute(sql, parameters))
+        except apsw.ReadOnlyError as error:
+            if getattr(error, "extendedresult", 0) != apsw.SQLITE_READONLY_ROLLBACK:
+                raise
+        # A writer was killed. SQLite rolls that back only when a connection that may write reads.
+        path, flags = self._connection.filename, apsw.SQLITE_OPEN_READWRITE
+        with closing(apsw.Connection(path, flags=flags)) as repairing:
+            repairing.set_busy_timeout(TIMEOUT_SECONDS * 1000)
+            repairing.pragma("schema_version")
+        return list(self._connection.execute(sql, parameters))
+
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         deadline = time.monotonic() + TIMEOUT_SECONDS
         self._connection.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
         try:
-            return list(self._connection.execute(sql, parameters))
+            return self._execute(sql, parameters)
         except (apsw.BusyError, apsw.InterruptError):
             raise UnavailableError(
                 "The customer database did not answer in time. Nothing changed; try again."
