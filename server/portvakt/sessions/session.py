@@ -3,14 +3,14 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from portvakt.store.database import Row, Transaction
 
 TAINT_SECONDS = 8 * 3600
 _COLUMNS = """id, kind, agent, user_name, customer, permissions, destinations, created, expires,
-    ending, tainted_until, open_source,
+    ending, ended, tainted_until, open_source,
     (SELECT min(why) FROM freezes WHERE freezes.agent IN ('*', sessions.agent))"""
 _BY_KEY = f"SELECT {_COLUMNS} FROM sessions WHERE key = ?"
 _BY_ID = f"SELECT {_COLUMNS} FROM sessions WHERE id = ?"
@@ -29,6 +29,8 @@ class Caller:
     agent: str = ""
     user: str | None = None
     customer: str | None = None
+    seen: "tuple[Session, float] | None" = field(default=None, compare=False)
+    """Its session as the transport read it, and when, by the monotonic clock."""
 
     @classmethod
     def with_token(cls, token: str) -> "Caller":
@@ -53,6 +55,8 @@ class Session:
     open_source: str = ""
     """The latest open content that it read, while it is tainted."""
     frozen: str | None = None
+    ended: float | None = None
+    """When it was last ended. A JWT's session goes on, but only with a JWT issued after this."""
 
 
 def find(transaction: Transaction, caller: Caller) -> Session | None:
@@ -82,6 +86,17 @@ def begin(transaction: Transaction, caller: Caller) -> Session:
     return _session(transaction.rows(_BY_KEY, (caller.key,))[0], transaction.now)
 
 
+def sign_in(transaction: Transaction, caller: Caller, issued: float) -> Session:
+    """Begin or take up a JWT's session. Its taint stays, whatever has been revoked."""
+    begin(transaction, caller)
+    transaction.run(
+        "UPDATE sessions SET ending = NULL, user_name = ?"
+        " WHERE key = ? AND (ended IS NULL OR ended < ?)",
+        (caller.user, caller.key, issued),
+    )
+    return begin(transaction, caller)
+
+
 def taint(transaction: Transaction, session_id: str, open_source: str) -> None:
     """Note that the session has read open content, or, with no source, a suspect text."""
     transaction.run(
@@ -92,8 +107,8 @@ def taint(transaction: Transaction, session_id: str, open_source: str) -> None:
 
 
 def _session(row: Row, now: float) -> Session:
-    *identity, permissions, destinations, created, expires, ending, until, source, frozen = row
-    session = Session(*identity)
+    permissions, destinations, created, expires, ending, ended, until, source, frozen = row[5:]
+    session = Session(*row[:5])
     if permissions is not None:
         session.permissions = tuple(json.loads(permissions))
     if destinations is not None:
@@ -102,5 +117,5 @@ def _session(row: Row, now: float) -> Session:
     session.ending = ending or ("expired" if expires is not None and now >= expires else None)
     if until > now:
         session.tainted, session.open_source = True, source
-    session.frozen = frozen
+    session.frozen, session.ended = frozen, ended
     return session
