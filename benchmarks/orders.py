@@ -118,6 +118,7 @@ def main():
             command = [*PORTVAKT, "serve", "--policy", policy, "--customer", str(customer)]
             with Connection(command, environment) as server:
                 server.initialize()
+                server.tools()
                 server.call("get_customer_profile")  # Connects.
                 first, *later = (timed_call(server, customer, customers) for _ in range(CALLS))
             first_calls.append(first)
