@@ -3,6 +3,7 @@
 Peers are found through PORTVAKT_PEERS, a folder that `benchmarks/install_peers.sh` fills.
 """
 
+import compileall
 import json
 import os
 import platform
@@ -55,7 +56,7 @@ class Server:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env={**os.environ, **QUIET_FASTMCP, **(environment or {})},
+            env={**os.environ, "PORTVAKT_CONSOLE": "off", **QUIET_FASTMCP, **(environment or {})},
             bufsize=1 << 20,
         )
         self._id = 0
@@ -138,4 +139,7 @@ def report(title: str, medians: Mapping[str, float], ours: str = "Portvakt") -> 
 
 
 def print_machine() -> None:
+    # An installed package has its bytecode, and a checkout may not.
+    for package in ("server", "tools", "policies"):
+        compileall.compile_dir(HERE.parent / package, quiet=2)
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")

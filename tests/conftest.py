@@ -29,6 +29,7 @@ def isolated(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PORTVAKT_HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.setenv("PORTVAKT_MET_URL", "http://127.0.0.1:9")
     monkeypatch.setenv("PORTVAKT_APPROVAL_WAIT", "0")
+    monkeypatch.setenv("PORTVAKT_CONSOLE", "off")
 
 
 @pytest.fixture(scope="session")

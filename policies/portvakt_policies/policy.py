@@ -20,7 +20,7 @@ from portvakt_policies.sections.masking import Masking
 from portvakt_policies.sections.rules import Limit, Rule
 from portvakt_policies.sections.team import Team
 from portvakt_policies.sections.tools import Tools
-from portvakt_policies.sections.upstreams import Upstream
+from portvakt_policies.sections.upstreams import Upstream, UpstreamName
 from portvakt_policies.sections.weather import Weather
 from portvakt_policies.sections.web import Web
 from portvakt_policies.sections.webhook import Webhook
@@ -51,7 +51,9 @@ class Policy(Section):
     console: Console = Field(default_factory=Console)
     team: Team = Field(default_factory=Team)
     tools: Tools = Field(default_factory=Tools)
-    upstreams: dict[Name, Upstream] = Field(default={}, description="Other MCP servers to guard.")
+    upstreams: dict[UpstreamName, Upstream] = Field(
+        default={}, description="Other MCP servers to guard."
+    )
 
     def permits(self, agent: str, permission: str) -> bool:
         known = self.agents.get(agent)

@@ -31,6 +31,8 @@ class Options:
     wrapped: Sequence[str] = ()
     """A wrapped command or address. With one, the built-in tools are left out."""
     tools: Sequence[AnyTool] = ()
+    addresses: Mapping[str, str] = field(default_factory=dict)
+    """What else tells this deployment from others."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Configuration:
             storage=self.home.folder("tools"),
             masks=self.masks,
         )
-        self._addresses: dict[str, str] = {}
+        self._addresses = dict(self.options.addresses)
         self._built: dict[str, list[AnyTool]] = {}
         agents = () if self.options.wrapped else self.policy.agents
         for package, tools in BUILT_IN.items():
@@ -77,10 +79,13 @@ class Configuration:
             self.loaded.name, named, tuple(self.options.wrapped), self._addresses
         )
         self._own = [tool for tools in self._built.values() for tool in tools]
+        asks = any(rule.verdict == "ask" for rule in self.policy.rules.values())
+        self.never_held = {it.name for it in self._own if it.effect is Effect.READ and not asks}
+        """Tools that need nothing from the host while they run."""
         self._own += [*self.options.tools, CHECK_APPROVAL]
         self.tools = _by_name(self._own)
         if os.path.isabs(self.loaded.name):
-            self.check_names(complete=not self.options.wrapped)
+            self.check_names(complete=not (self.options.wrapped or self.policy.upstreams))
 
     def reloaded(self) -> "Configuration":
         return Configuration(
@@ -88,8 +93,8 @@ class Configuration:
         )
 
     def _secrets(self) -> list[Path]:
-        named = self.environment.get("PORTVAKT_SIGNING_KEY_FILE")
-        return [Path(named).resolve()] if named else []
+        named = (self.environment.get("PORTVAKT_SIGNING_KEY_FILE"), self.policy.audit.file)
+        return [Path(path).expanduser().resolve() for path in named if path]
 
     def _build(self, package: str) -> None:
         module = importlib.import_module(package)

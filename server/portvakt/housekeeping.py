@@ -81,6 +81,7 @@ class Housekeeping:
 
         await runtime.ledger.commit(leave)
         await self._sync()
+        await self._ship()
 
     @staticmethod
     async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
@@ -126,9 +127,11 @@ class Housekeeping:
         self._next_try = {key: then for key, then in self._next_try.items() if then > now}
         for action in await self.due_actions():
             if action.id not in self._next_try:
-                if action.state is Stage.UNKNOWN:
-                    self._next_try[action.id] = now + _RECONCILE_SECONDS
-                runtime.start_soon(advance, runtime, action)
+                runtime.start_soon(self._advance, action)
+
+    async def _advance(self, action: Action) -> None:
+        if await advance(self._runtime, action) and action.state is Stage.UNKNOWN:
+            self._next_try[action.id] = time.monotonic() + _RECONCILE_SECONDS
 
     async def _spread_news(self) -> None:
         runtime = self._runtime

@@ -46,6 +46,8 @@ class Runtime:
         self.locks = Locks(self.state.database)
         self.fences = Fences(derived_key(self.state.home, "fences"))
         self.watcher = Watcher(self.configuration.policy.anomalies)
+        self.waiting: dict[str, Request] = {}
+        """By action: the request of a host that is waiting for it here."""
         self.dialogs = Dialogs()
         self.process = os.urandom(8).hex()
         self.on_tools_changed: list[Callable[[], None]] = []

@@ -67,7 +67,9 @@ def _approve(
 def reject(transaction: Transaction, action_id: str, approver: Approver, reason: str) -> Action:
     action = _held(transaction, action_id, approver)
     action.approver = approver.name
-    action.details.message = f"A person rejected it. Their reason: {reason or 'none given'}"
+    action.details.message = (
+        f"A person rejected it. Their reason: {reason.rstrip('. ') or 'none given'}."
+    )
     body = decided(approver, "rejected") | {"note": reason}
     return actions.step(transaction, action, Stage.REJECTED, "decision", body)
 

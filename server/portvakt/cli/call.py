@@ -1,6 +1,7 @@
 """`portvakt call`."""
 
 import json
+import os
 
 import click
 
@@ -34,7 +35,9 @@ def call(
     command += [f"--agent={agent}"] * bool(agent) + [f"--customer={customer}"] * bool(customer)
     if not folders and not policy.lower().endswith(".toml"):
         folders = (".",)
-    with Connection([*command, "--", *folders]) as server:
+    # Whoever types this has a terminal to approve in.
+    environment = {"PORTVAKT_CONSOLE": "off"} | os.environ
+    with Connection([*command, "--", *folders], environment) as server:
         server.on_message = _show_progress
         server.initialize()
         if tool is None:

@@ -26,7 +26,8 @@ logger = logging.getLogger(__name__)
 RETRY_SECONDS = 60
 RETRY_FOR_SECONDS = 4 * 24 * 3600
 UNKNOWN_ADVICE = "It may or may not have happened. Do not repeat it; tell the user."
-_LARGE_RESULT = 500_000
+_LARGE_RESULT = 200_000
+_CAN_LEAVE_TEXT = (Effect.WRITE, Effect.MESSAGE, Effect.DEPLOY, Effect.IRREVERSIBLE)
 
 
 async def look(call: Call) -> Reply:
@@ -64,7 +65,7 @@ def prepare(transaction: Transaction, call: Call, action: Action) -> None:
         transaction.run("INSERT INTO snapshots VALUES (?, ?, ?)", (action.id, name, content))
     if plan.moves:
         memory.carry(transaction, plan.moves)
-    if details.open_source and plan.facts.effect is Effect.WRITE:
+    if details.open_source and plan.facts.effect in _CAN_LEAVE_TEXT:
         memory.stain(transaction, details.targets, details.open_source)
 
 

@@ -42,9 +42,13 @@ async def joined(call: Call, mark: str) -> Action | None:
 
 async def await_outcome(call: Call, action: Action) -> Reply:
     reply = Reply(call.id, "pending", "")
+    waiting = call.runtime.waiting
+    waiting[action.id] = call.request
     try:
         reply = await _outcome(call, action)
     finally:
+        if waiting.get(action.id) is call.request:
+            del waiting[action.id]
         if action.id != call.id:
             call.rule = "joined"
             with anyio.CancelScope(shield=True):
@@ -84,7 +88,7 @@ async def _outcome(call: Call, action: Action) -> Reply:
         else:
             break
         if action.state is not Stage.RUNNING and _is_due(action, now):
-            runtime.start_soon(advance, runtime, action, call.request)
+            runtime.start_soon(advance, runtime, action)
             await anyio.sleep(_POLL_SECONDS / 10)
         elif waited < patience:
             if host is not None and waited >= next_progress:
@@ -110,6 +114,8 @@ def _report(call: Call, action: Action, now: float) -> Reply:
         reply.call, reply.trust = call.id, Trust(reply.trust)
     else:
         reply = Reply(call.id, *_standing(action, now))
+        if action.state is Stage.HELD and "open_console" in call.access.tools:
+            reply.text += " open_console shows the user the page on which to decide."
     reply.approval = action.id if details.was_held else None
     if action.id != call.id and call.tool is not CHECK_APPROVAL and not _is_a_retry(call):
         note = f"This repeats call {action.id} and joins it; nothing is done twice."

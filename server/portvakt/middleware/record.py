@@ -5,6 +5,8 @@ import re
 from asyncio import CancelledError
 from typing import Any
 
+from pydantic_core import to_json
+
 from portvakt.anomalies.alerts import raise_alerts
 from portvakt.audit.record import Record
 from portvakt.middleware.call import Call, Reply
@@ -79,7 +81,9 @@ def digest(text: str) -> str:
 def closing(tagged: Tagged) -> Json:
     """The part of a body that tells what the agent got."""
     reply, plain = tagged.reply, tagged.plain
-    whole = reply.text if reply.data is None and not reply.blocks else repr(reply.to_wire())
+    whole = reply.text
+    if reply.data is not None or reply.blocks:
+        whole += to_json([reply.blocks, reply.data]).decode()
     body: Json = {"result": {"digest": digest(whole), "summary": (plain or reply.text)[:_SUMMARY]}}
     if reply.trust is not Trust.OWN:
         body["source"] = tagged.source
@@ -93,7 +97,11 @@ def take_in(transaction: Transaction, call: Call, tagged: Tagged) -> Json:
     reply, result, session = tagged.reply, tagged.result, call.session.id
     for part in result.seen:
         seen.note(transaction, session, part)
+    bound = call.plan.facts.bound if hasattr(call, "plan") else ()
     if reply.trust is Trust.OWN:
+        if bound:
+            reading = Reading(call.id, tagged.source, Trust.OWN, "", bound=bound)
+            memory.remember(transaction, session, reading, keep_text=False)
         return {"trust": "own"}
     source, authors = tagged.source, result.authors
     if result.origins and (origin := memory.stained(transaction, result.origins)):
@@ -101,7 +109,6 @@ def take_in(transaction: Transaction, call: Call, tagged: Tagged) -> Json:
         source = f"{source}, which holds text from {origin}"[:300]
     if reply.trust is Trust.OPEN or reply.suspicious:
         sessions.taint(transaction, session, source if reply.trust is Trust.OPEN else "")
-    bound = call.plan.facts.bound if hasattr(call, "plan") else ()
     reading = Reading(call.id, source, reply.trust, tagged.plain, authors, reply.suspicious, bound)
     memory.remember(transaction, session, reading, keep_text=call.access.sends_text)
     return {"trust": str(reply.trust)}

@@ -28,27 +28,28 @@ logger = logging.getLogger(__name__)
 _PLAN_AGAIN_SECONDS = 5
 
 
-async def advance(runtime: "Runtime", action: Action, waiting: Request | None = None) -> None:
-    """Take an action's next step if it is due, unless another task or process is at it."""
+async def advance(runtime: "Runtime", action: Action) -> bool:
+    """Take an action's next step if it is due. False if another task or process is at it."""
     held = await runtime.locks.try_acquire(action.lock_names)
     if held is None:
-        return
+        return False
     try:
         action, now = await runtime.ledger.read(lambda t: (actions.get(t, action.id), t.now))
         due = action.due is not None and action.due <= now
         if action.state is Stage.HELD and due:
             await _lapse(runtime, action, "Nobody decided on it in time.")
         elif action.state is Stage.STAGED and due:
-            await _run(runtime, action, waiting)
+            await _run(runtime, action)
         elif action.state in (Stage.RUNNING, Stage.UNKNOWN):
             await _reconcile(runtime, action)
     except MovedOnError:
         pass  # A person cancelled it, or decided, in the meantime.
     finally:
         await runtime.locks.release(held)
+    return True
 
 
-async def _run(runtime: "Runtime", action: Action, waiting: Request | None) -> None:
+async def _run(runtime: "Runtime", action: Action) -> None:
     session, values = await runtime.ledger.read(
         lambda t: (sessions.get(t, action.session), actions.arguments_of(t, action.id))
     )
@@ -56,7 +57,7 @@ async def _run(runtime: "Runtime", action: Action, waiting: Request | None) -> N
         return await _lapse(runtime, action, "Its session is gone.")
     if session.frozen is not None:
         return None
-    host = waiting.host if waiting else None
+    host = waiting.host if (waiting := runtime.waiting.get(action.id)) else None
     call = Call(runtime, Request(Caller("", "local"), action.tool, values, host=host), action.id)
     call.session = session
     try:

@@ -32,7 +32,7 @@ class Ledger:
 
     async def read(self, work: Callable[[Transaction], T], *, slow: bool = False) -> T:
         if self.database.local and not slow:
-            return self.database.read(work)
+            return self.database.glance(work)
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._readers, self.database.read, work)
 

@@ -89,6 +89,18 @@ class SqliteDatabase:
         self._readers.append(connection)
         return result
 
+    def glance(self, work: Callable[[Transaction], T]) -> T:
+        # A reader's cache is emptied by every commit, while the writer's stays warm.
+        if self._writing.acquire(False):
+            try:
+                with self._writer:
+                    return work(_Transaction(self._writer))
+            except apsw.Error:
+                pass  # `read` waits if need be, and explains.
+            finally:
+                self._writing.release()
+        return self.read(work)
+
     def write(self, work: Callable[[Transaction], T], *, sync: bool = True, wait: bool = True) -> T:
         if not self._writing.acquire(wait):
             raise BusyError("Another thread is writing.")
