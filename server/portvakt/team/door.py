@@ -46,9 +46,7 @@ class Visit:
 
     async def record_refusal(self, rule: str, message: str, outcome: str = "denied") -> Json:
         """Returns the `_meta` that names the record, if one was made."""
-        share = self.share
-        if not share.records.take():
-            share.unrecorded += 1
+        if (note := self.share.note_refusal()) is None:
             return {}
         tool, arguments = "", None
         with suppress(ValueError):
@@ -58,9 +56,7 @@ class Visit:
         call = Call(self.door.runtime, Request(self.caller, tool, arguments))
         call.session, call.rule = self.identity.session, rule
         count_refusal(call)
-        more: Json = {"message": call.configuration.masks.mask(message)}
-        if share.unrecorded:
-            more["unrecorded_refusals"], share.unrecorded = share.unrecorded, 0
+        more: Json = {"message": call.configuration.masks.mask(message), **note}
         reply = await record(call, Reply(call.id, outcome, message), more)
         meta: Json = reply.to_wire()["_meta"]
         return meta
@@ -90,15 +86,13 @@ class Door:
             raise reason from None
 
     async def _serve(self, visit: Visit) -> None:
-        settings, share = self.runtime.configuration.policy.team, visit.share
-        share.admit(settings)
-        share.open += 1
-        try:
+        settings = self.runtime.configuration.policy.team
+        with visit.share.admitted(settings):
             visit.body = await read_body(visit.headers, visit.receive, settings)
             if visit.identity.refusal:
                 raise visit.identity.refusal
-            await visit.turn.take()
-            await self._endpoint(visit)
-        finally:
-            visit.turn.end()
-            share.open -= 1
+            try:
+                await visit.turn.take()
+                await self._endpoint(visit)
+            finally:
+                visit.turn.end()

@@ -197,7 +197,7 @@ async def _document(client: httpx2.AsyncClient, url: str) -> Any:
 
 
 def claim_values(claims: Json, name: str) -> tuple[str, ...]:
-    """A claim's texts and whole numbers. `a.b` reaches inside `a`, unless that is a claim's name."""
+    """A claim's texts and whole numbers. `a.b` reaches inside `a`, if no claim has that name."""
     value: Any = claims.get(name)
     if value is None:
         with suppress(KeyError, TypeError):

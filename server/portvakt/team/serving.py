@@ -13,6 +13,7 @@ from portvakt.protocol.http import Endpoint, caller_of
 from portvakt.protocol.server import build_server
 from portvakt.runtime import Runtime
 from portvakt.team import tracing
+from portvakt.team.admin import Admin
 from portvakt.team.door import Door
 from portvakt.team.front import Front
 from portvakt.team.listener import Listener, listen
@@ -35,7 +36,8 @@ async def _serve(options: Options, address: str, traced: bool) -> None:
         server, _ = build_server(runtime, caller_of)
         metrics = Metrics(runtime)
         endpoint = Endpoint(runtime, server, metrics, traced=traced)
-        mounts: dict[str, ASGIApp] = {}
+        admin = Admin(runtime, metrics)
+        mounts: dict[str, ASGIApp] = {"/admin": admin, "/metrics": admin}
         front = Front(runtime, url, Door(runtime, endpoint), metrics, mounts)
         listener = Listener(front, lambda: runtime.configuration.policy.team)
 

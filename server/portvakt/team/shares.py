@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from portvakt.store.ledger import Ledger
 from portvakt.team.web import Refusal
@@ -40,26 +42,44 @@ class Bucket:
 
 
 class Share:
-    __slots__ = ("open", "rate", "records", "turns", "unrecorded")
+    __slots__ = ("_records", "_unrecorded", "open", "rate", "turns")
 
     def __init__(self, settings: Team) -> None:
         self.open = 0
         self.rate = Bucket(settings.requests_per_minute, 60)
         self.turns = asyncio.Semaphore(TURNS)
-        self.records = Bucket(60, 60)
+        self._records = Bucket(60, 60)
         """For refusals at the door. A flood of them must not fill the log."""
-        self.unrecorded = 0
+        self._unrecorded = 0
 
-    def admit(self, settings: Team) -> None:
+    def note_refusal(self) -> dict[str, int] | None:
+        """What to add to a refusal's record, or None if it is only to be counted."""
+        if not self._records.take():
+            self._unrecorded += 1
+            return None
+        missed, self._unrecorded = self._unrecorded, 0
+        return {"unrecorded_refusals": missed} if missed else {}
+
+    @property
+    def unused(self) -> bool:
+        return not self.open and self.rate.unused and self._records.unused
+
+    @contextmanager
+    def admitted(self, settings: Team) -> Iterator[None]:
         if self.rate.size != settings.requests_per_minute:
             self.rate = Bucket(settings.requests_per_minute, 60)
         if self.open >= settings.max_open_requests:
-            why = f"This session has {self.open} requests open. Wait for their answers."
+            why = f"This caller has {self.open} requests open. Wait for their answers."
             raise Refusal(429, "too_many_requests", why, {"retry-after": "1"})
         if not self.rate.take():
-            why = f"This session may send {self.rate.size} requests a minute. Slow down."
+            why = f"This caller may send {self.rate.size} requests a minute. Slow down."
             wait = {"retry-after": str(int(self.rate.wait) + 1)}
             raise Refusal(429, "too_many_requests", why, wait)
+        self.open += 1
+        try:
+            yield
+        finally:
+            self.open -= 1
 
 
 class Turn:
@@ -93,10 +113,6 @@ class Shares:
         if (share := self._shares.get(key)) is None:
             if time.monotonic() - self._swept > _SWEEP_SECONDS:
                 self._swept = time.monotonic()
-                self._shares = {
-                    key: it
-                    for key, it in self._shares.items()
-                    if it.open or not (it.rate.unused and it.records.unused)
-                }
+                self._shares = {key: it for key, it in self._shares.items() if not it.unused}
             share = self._shares[key] = Share(settings)
         return share
