@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Mount
+from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from portvakt.console import activity, entrance, inbox, overview, passes, undoing
@@ -19,6 +19,7 @@ from portvakt.state import State
 from portvakt.store.database import StoreError
 from portvakt_policies.errors import DeniedError, InvalidError, PortvaktError, SetupError
 from portvakt_policies.sections.console import Console
+from portvakt_policies.sections.team import Oidc
 
 _STATUSES = ((StoreError, 503), (DeniedError, 403), (InvalidError, 400))
 
@@ -29,7 +30,7 @@ def build_app(
     *,
     base_url: str,
     hosts: Collection[str] = (),
-    provider: None = None,
+    oidc: Oidc | None = None,
     screen: Screen | None = None,
 ) -> Starlette:
     """Mount it at the path of `base_url`, its public address. `hosts` are further Host values.
@@ -37,11 +38,13 @@ def build_app(
     With a `screen` it is this machine's own console, and otherwise the team's.
     """
     address = checked_address(base_url)
+    site = Site(state, settings, address, screen)
     if screen is None:
         state.database.write(lambda it: passes.note_team_address(it, address))
     app = Starlette(
         routes=[
             *entrance.ROUTES,
+            *_company_routes(site, oidc),
             *inbox.ROUTES,
             *activity.ROUTES,
             *undoing.ROUTES,
@@ -51,9 +54,18 @@ def build_app(
         middleware=[Middleware(Shield, address, hosts)],
         exception_handlers={HTTPException: _explain, PortvaktError: _explain},
     )
-    app.state.site = Site(state, settings, address, screen)
-    app.state.company = None
+    app.state.site = site
     return app
+
+
+def _company_routes(site: Site, oidc: Oidc | None) -> list[Route]:
+    if not site.settings.client_id:
+        return []
+    if oidc is None:
+        raise SetupError("console.client_id needs a provider. Name its issuer under [team.oidc].")
+    from portvakt.console.company import Company  # Slow to import, and a desktop has no use for it.
+
+    return Company(site, site.settings.client_id, oidc).routes
 
 
 def checked_address(url: str) -> str:

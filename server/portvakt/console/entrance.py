@@ -15,7 +15,7 @@ _SPENT = "That link has been used, has expired or was withdrawn."
 
 def ask_to_sign_in(request: Request, problem: str = "", status: int = 401) -> Response:
     site: Site = request.app.state.site
-    company = request.app.state.company is not None
+    company = bool(site.settings.client_id)
     call = re.search(r"/calls/([0-9a-f]{1,64})$", request.url.path)
     return site.render(
         "sign_in", status, problem=problem, company=company, call=call[1] if call else None

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from markupsafe import Markup
 
 from portvakt.inert import inert
+from portvakt_policies.built_in import PERMISSION_OF
 from portvakt_policies.vocabulary import Json
 
 # Outcome: (label, tone).
@@ -44,6 +45,8 @@ _TOOLS = {
     "fetch_url": "Fetch",
     "get_weather": "Get the weather for",
     "check_approval": "Ask about an earlier call",
+}
+_ACTS = {
     "policy.load": "A policy was loaded",
     "grant.add": "A grant was given",
     "grant.revoke": "A grant was revoked",
@@ -75,7 +78,11 @@ def sentence(call: Json) -> str:
     if call.get("summary"):
         return str(call["summary"])
     tool = call["tool"]
-    verb = _TOOLS.get(tool) or tool.replace("_", " ").capitalize() or "Use an unknown tool"
+    if call["event"] == "admin":
+        return _ACTS.get(tool, str(tool))
+    # An agent can make up a tool's name, which must not read as our own account of events.
+    plain = tool.replace("_", " ").capitalize() if tool in PERMISSION_OF else f"Use the tool {tool}"
+    verb = _TOOLS.get(tool, plain)
     given = call["arguments"] if isinstance(call["arguments"], dict) else {}
     subject = next((given[it] for it in ("path", "url", "place", "expression") if it in given), "")
     return f"{verb} {str(subject)[:200]}".strip()
@@ -92,7 +99,8 @@ def preview_lines(preview: str) -> list[tuple[str, str]]:
     lines, in_diff = [], False
     for line in preview.replace("\r\n", "\n").rstrip("\n").split("\n"):
         in_diff = in_diff or line.startswith("@@ -")
-        lines.append((_DIFF_MARKS.get(line[:1], "") if in_diff else "", line))
+        heading = "place" if line.startswith(("--- ", "+++ ")) else ""
+        lines.append((_DIFF_MARKS.get(line[:1], "") if in_diff else heading, line))
     return lines
 
 
