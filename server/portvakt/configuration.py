@@ -31,6 +31,8 @@ class Options:
     wrapped: Sequence[str] = ()
     """A wrapped command or address. With one, the built-in tools are left out."""
     tools: Sequence[AnyTool] = ()
+    protected: Sequence[Path] = ()
+    """Further paths that no tool may reach."""
     addresses: Mapping[str, str] = field(default_factory=dict)
     """What else tells this deployment from others."""
 
@@ -62,7 +64,7 @@ class Configuration:
             self.policy,
             self.environment,
             tuple(map(Path, folders)),
-            protected=(self.home.root, *(path for path, _ in self.loaded.layers), *self._secrets()),
+            protected=self._protected(),
             storage=self.home.folder("tools"),
             masks=self.masks,
         )
@@ -92,9 +94,17 @@ class Configuration:
             replace(self.options, policy=self.loaded.name), self.home, self.environment
         )
 
-    def _secrets(self) -> list[Path]:
-        named = (self.environment.get("PORTVAKT_SIGNING_KEY_FILE"), self.policy.audit.file)
-        return [Path(path).expanduser().resolve() for path in named if path]
+    def _protected(self) -> tuple[Path, ...]:
+        tls = self.policy.team.tls
+        named = (
+            self.home.root,
+            *self.options.protected,
+            *(path for path, _ in self.loaded.layers),
+            self.environment.get("PORTVAKT_SIGNING_KEY_FILE"),
+            self.policy.audit.file,
+            tls.key_file if tls else None,
+        )
+        return tuple(Path(path).expanduser().resolve() for path in named if path)
 
     def _build(self, package: str) -> None:
         module = importlib.import_module(package)

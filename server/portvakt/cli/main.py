@@ -30,6 +30,7 @@ COMMANDS = {
     "worker": ("serve", "Carry out what is approved or due, without serving."),
     "pins": ("pins", "Review wrapped tools whose definitions changed."),
     "approver": ("approver", "Add, list and remove people who use the team's console."),
+    "admin": ("admin", "Manage credentials for the admin API."),
     "audit": ("audit", "Read, verify and manage the signed log."),
     "token": ("token", "Issue, list and revoke session tokens."),
     "freeze": ("freeze", "Stop an agent, or all of them."),

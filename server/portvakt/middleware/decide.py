@@ -19,7 +19,7 @@ from portvakt.sessions import memory, seen
 from portvakt.sessions import session as sessions
 from portvakt.store.database import Transaction
 from portvakt_policies import gate
-from portvakt_policies.decision import Evidence
+from portvakt_policies.decision import Decision, Evidence
 from portvakt_policies.errors import DeniedError
 from portvakt_policies.vocabulary import Effect, Json, Question
 
@@ -108,6 +108,18 @@ async def admit(call: Call, mark: str, targets: Sequence[str]) -> Action:
     while not (action := await call.ledger.commit(partial(attempt, preview=preview), sync=True)):
         preview = await preview_of(call)
     return action
+
+
+async def foresee(call: Call) -> Decision:
+    """What `admit` would decide, grants aside. It stores nothing."""
+    outward = await _ask_the_gate(call)
+
+    def decide(transaction: Transaction) -> Decision:
+        action = _draft(call, fingerprint(call), (), transaction.now)
+        evidence = _evidence(transaction, call, action, outward)
+        return call.rules.decide(call.values, call.plan.facts, evidence)
+
+    return await call.ledger.read(decide)
 
 
 async def preview_of(call: Call) -> str:
