@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from portvakt_policies.errors import SetupError
@@ -12,14 +12,15 @@ from portvakt_policies.errors import SetupError
 @dataclass(frozen=True)
 class Home:
     root: Path
+    environment: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def find(cls, environment: Mapping[str, str] = os.environ) -> "Home":
         if named := environment.get("PORTVAKT_HOME"):
-            return cls(Path(named).expanduser().resolve())
+            return cls(Path(named).expanduser().resolve(), environment)
         import platformdirs
 
-        return cls(platformdirs.user_data_path("portvakt", appauthor=False).resolve())
+        return cls(platformdirs.user_data_path("portvakt", appauthor=False).resolve(), environment)
 
     def folder(self, name: str = "") -> Path:
         """A folder that only its owner can open, made on first use."""
@@ -30,6 +31,12 @@ class Home:
         except OSError as error:
             raise unwritable(path, error) from error
         return path
+
+    def secret(self) -> bytes:
+        """What other keys derive from. Replicas that are given one signing key agree on it."""
+        from portvakt.audit.keys import SigningKeys
+
+        return SigningKeys(self, self.environment).shared_secret() or self.key("secret")
 
     def key(self, name: str, make: Callable[[], bytes] = secrets.token_bytes) -> bytes:
         """The key file `name`, made on first use. Processes that race all get the same key."""

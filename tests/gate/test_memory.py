@@ -47,9 +47,6 @@ def store(request):
     if request.param == "postgresql":
         environment["PORTVAKT_DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
     database = open_database(Home.find(), environment)
-    if environment and database.local:
-        database.close()
-        pytest.skip("the store has no PostgreSQL driver")
     yield Store(database)
     database.close()
 

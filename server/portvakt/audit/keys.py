@@ -1,5 +1,6 @@
 """Where private keys come from. A key is 32 random bytes, written in base64."""
 
+import hmac
 import os
 import sys
 from collections.abc import Mapping
@@ -39,6 +40,11 @@ class SigningKeys:
             f"The private key for {key} is not in {self._place()}: the key or the log was "
             "replaced, or the key is lost."
         )
+
+    def shared_secret(self) -> bytes:
+        """Empty unless the environment names a key."""
+        given = self._given()
+        return hmac.digest(given[0], b"portvakt shared secret", "sha256") if given else b""
 
     def exist(self) -> bool:
         return bool(self._given() or self.files())

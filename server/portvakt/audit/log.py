@@ -8,20 +8,19 @@ from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from portvakt.audit import merkle, tree
 from portvakt.audit.checkpoints import MAX_KEYS, Checkpoint, KeyChain, sign_checkpoint
-from portvakt.audit.errors import VerificationError, as_damage
+from portvakt.audit.errors import UnknownKeyError, VerificationError, as_damage
 from portvakt.audit.files import write_whole
-from portvakt.audit.keys import SigningKeys
+from portvakt.audit.keys import KEY_FILE_VARIABLE, KEY_VARIABLE, SigningKeys
 from portvakt.audit.notes import MAX_NOTE_CHARACTERS, PublicKey, Signer
 from portvakt.audit.record import Record, operator_record
 from portvakt.audit.sealing import leaf, record_time, seal
 from portvakt.audit.verifying import Anchors, verify_stored
 from portvakt.home import Home, unwritable
 from portvakt.store import file_locks
-from portvakt.store.database import BusyError, Database, T, Transaction
+from portvakt.store.database import BusyError, Database, T, Transaction, database_url
 from portvakt_policies.errors import SetupError
 
 CHECKED_AT_START = 250
@@ -40,9 +39,11 @@ class Head(NamedTuple):
 def kept_path(home: Home, environment: Mapping[str, str]) -> Path:
     """One file for each database, so that changing database does not look like a rollback."""
     name = "sqlite"
-    if url := environment.get("PORTVAKT_DATABASE_URL"):
-        parts = urlsplit(url)
-        place = parts.netloc.rpartition("@")[2] + parts.path
+    if url := database_url(environment):
+        from portvakt.store.postgres_connection import parse_url
+
+        parts = {"port": "5432"} | parse_url(url)
+        place = repr([parts.get(key) for key in ("host", "port", "dbname", "options", "service")])
         name = f"postgresql-{sha256(place.encode()).hexdigest()[:12]}"
     return home.root / "checkpoints" / f"{name}.checkpoint"
 
@@ -121,7 +122,7 @@ class AuditLog:
                 if signed is None:
                     raise VerificationError(VANISHED)
                 if self.keys.exist():
-                    self.keys.find(signed.chain.current)
+                    self._signer(signed.chain.current)
                 _peaks(transaction, signed, kept)
             self.database.sync()  # Or a power cut would make an honest log look rolled back.
             return work(transaction, signed)
@@ -197,12 +198,24 @@ class AuditLog:
                 return self.begin(transaction, [])
             chain, checkpoint = signed
             same_key = known and known.signer.key == chain.current
-            signer = known.signer if known and same_key else self.keys.find(chain.current)
+            signer = known.signer if known and same_key else self._signer(chain.current)
             peaks = _peaks(transaction, signed, kept)
             if known:
                 chain.require(known.signer.key)
                 tree.check_extends(transaction, known.checkpoint, checkpoint)
         return Head(checkpoint, peaks, chain, signer)
+
+    def _signer(self, key: PublicKey) -> Signer:
+        try:
+            return self.keys.find(key)
+        except UnknownKeyError as error:
+            if self.database.local:
+                raise
+            # Far more likely than damage, and recovering would end the other replicas' log.
+            raise SetupError(
+                f"This process does not have the key that signs the shared log. {error} Give "
+                f"every replica the same key, in {KEY_VARIABLE} or {KEY_FILE_VARIABLE}."
+            ) from error
 
 
 def _peaks(transaction: Transaction, signed: tree.Signed, kept: str | None) -> list[bytes]:
@@ -224,7 +237,7 @@ def _append(transaction: Transaction, head: Head, records: list[Record]) -> Head
         transaction.run("INSERT INTO audit_bodies VALUES (?, ?, ?, ?, ?, ?)", body)
         size += 1
     checkpoint = sign_checkpoint(head.signer, size, merkle.fold(peaks))
-    transaction.run("UPDATE audit_head SET checkpoint = ?", (checkpoint.note,))
+    transaction.run_many("UPDATE audit_head SET checkpoint = ?", [(checkpoint.note,)])
     return Head(checkpoint, peaks, head.chain, head.signer)
 
 

@@ -148,9 +148,9 @@ def _conditions(wanted: Filter) -> Iterator[tuple[str, list[Any]]]:
     if wanted.customer is not None:
         yield _in_any_record(*names_customer(wanted.customer))
     if text := wanted.text:
-        # SQLite folds the case of ASCII letters only.
+        # The database folds the case of ASCII letters only.
         spellings = {text} if text.isascii() else {text, text.lower(), text.upper(), text.title()}
-        like = "lower(r.tool || ' ' || r.rule || ' ' || b.body) LIKE lower(?) ESCAPE '!'"
+        like = "lower(r.tool || ' ' || r.rule || ' ' || b.body) LIKE ? ESCAPE '!'"
         yield _in_any_record(" OR ".join([like] * len(spellings)), [*map(_pattern, spellings)])
 
 
@@ -170,7 +170,7 @@ def _in_any_record(sql: str, values: list[Any]) -> tuple[str, list[Any]]:
 
 
 def _pattern(text: str) -> str:
-    stored = compact(text.encode(errors="backslashreplace").decode())[1:-1]
+    stored = compact(text.encode(errors="backslashreplace").lower().decode())[1:-1]
     return "%" + stored.replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
 
 

@@ -18,11 +18,10 @@ from portvakt.audit.record import operator_record
 from portvakt.audit.sealing import RECOVERY
 from portvakt.audit.verifying import Anchors
 from portvakt.home import Home, unwritable
-from portvakt.store.database import StoreError, Transaction, open_database
+from portvakt.store.database import SQLITE_FILE, StoreError, Transaction, open_database
 from portvakt_policies.errors import SetupError
 
 _TABLES = ("audit_head", "audit_keys", "audit_records", "audit_bodies")
-_DATABASE = "portvakt.db"
 # A full disk or a lock is no reason to give up a database.
 _UNREADABLE = (apsw.CorruptError, apsw.NotADBError, apsw.SQLError)
 
@@ -44,7 +43,7 @@ def recover(home: Home, environment: Mapping[str, str] = os.environ) -> Recovere
     try:
         evidence.mkdir(mode=0o700)
         if not readable:
-            for file in home.root.glob(f"{_DATABASE}*"):
+            for file in home.root.glob(f"{SQLITE_FILE}*"):
                 file.rename(evidence / file.name)
         with closing(open_database(home, environment)) as database:
             log = AuditLog(database, home, environment)
@@ -86,7 +85,7 @@ def _restart(transaction: Transaction, log: AuditLog, evidence: Path, problem: s
         head = None
     body["last_checkpoint"] = str(head[0]) if head else None
     if log.database.local:
-        body["evidence_sha256"] = _keep_sqlite(log.home.root / _DATABASE, evidence / _DATABASE)
+        body["evidence_sha256"] = _keep_sqlite(log.home.root / SQLITE_FILE, evidence / SQLITE_FILE)
     else:
         body["evidence_tables"] = f"audit_*_{evidence.name}"
     for table in _TABLES:

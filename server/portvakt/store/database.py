@@ -5,21 +5,37 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from portvakt.home import Home
-from portvakt_policies.errors import PortvaktError
+from portvakt_policies.errors import PortvaktError, SetupError
 
 if TYPE_CHECKING:
     from portvakt.audit.record import Record
+    from portvakt.store.postgres import PostgresDatabase
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
+URL_VARIABLE = "PORTVAKT_DATABASE_URL"
+SQLITE_FILE = "portvakt.db"
+MOVED_FILE = "moved-to-postgresql"
 
 
 class StoreError(PortvaktError):
-    """The database cannot be used. Nothing was committed."""
+    """The database cannot be used. Nothing was committed, unless this is UncertainCommitError."""
 
 
 class BusyError(StoreError):
     """Another writer holds the database."""
+
+
+class OutageError(StoreError):
+    """The database cannot be reached just now."""
+
+
+class StatementError(StoreError):
+    """One statement was refused, perhaps for its values. Other work can go on."""
+
+
+class UncertainCommitError(StoreError):
+    """The database went away during the commit, which may have been stored."""
 
 
 class Transaction(Protocol):
@@ -33,7 +49,8 @@ class Transaction(Protocol):
     def run(self, sql: str, parameters: Sequence[Any] = ()) -> int:
         """Run a statement, and return how many rows it changed."""
 
-    def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None: ...
+    def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
+        """Unlike `run`, this costs PostgreSQL no round trip. A fault may come up later."""
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]: ...
 
@@ -51,6 +68,9 @@ class Database(Protocol):
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         """Run `work` on one consistent view."""
+
+    def glance(self, work: Callable[[Transaction], T]) -> T:
+        """`read`, for work of a few small statements, on the event loop if `local`."""
 
     def write(self, work: Callable[[Transaction], T], *, sync: bool = True, wait: bool = True) -> T:
         """Run `work`, which does no other I/O, as the only writer anywhere, and commit.
@@ -73,10 +93,40 @@ class Database(Protocol):
     def close(self) -> None: ...
 
 
+def database_url(environment: Mapping[str, str]) -> str:
+    """Empty for SQLite."""
+    return environment.get(URL_VARIABLE, "").strip()
+
+
 def open_database(home: Home, environment: Mapping[str, str] = os.environ) -> Database:
     from portvakt.store.migrations import migrate
+
+    url = database_url(environment)
+    database = open_postgres(url) if url else _open_sqlite(home)
+    try:
+        migrate(database)
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def open_postgres(url: str) -> "PostgresDatabase":
+    try:
+        from portvakt.store.postgres import PostgresDatabase
+    except ImportError as error:
+        raise SetupError(
+            f"{URL_VARIABLE} needs psycopg ({error}). Install `portvakt[postgres]`."
+        ) from error
+    return PostgresDatabase(url)
+
+
+def _open_sqlite(home: Home) -> Database:
     from portvakt.store.sqlite import SqliteDatabase
 
-    database = SqliteDatabase(home.folder() / "portvakt.db")
-    migrate(database)
-    return database
+    # What was waiting at the move would run a second time, and the log would fork.
+    if (home.folder() / MOVED_FILE).exists():
+        raise SetupError(
+            f"The installation in {home.root} has moved to PostgreSQL. Set {URL_VARIABLE}."
+        )
+    return SqliteDatabase(home.root / SQLITE_FILE)
