@@ -46,6 +46,10 @@ _OPENING = re.compile(rb'''[bru]?("""|\\"|["'`])''')
 _TO_LINE_END = re.compile(rb"\S+(?:[ \t]+(?![#\\]|&&|\w+=)\S+)*+")
 _TO_SPACE = re.compile(rb"\S+")
 _TO_DELIMITER = re.compile(rb"""[^\s"'`&;,<\\)]*""")
+_NUMBER = re.compile(rb"-?\d[\d.]*+")
+# What follows a member of an object. After a bare name, a comma may be part of the password.
+_MEMBER_END = re.compile(rb"[ \t]*[,}]")
+_BARE_MEMBER_END = re.compile(rb"(?:,|[ \t]*\}[,;)]*)(?:\s|\Z)")
 # Several words, but not the sentence that documents a parameter.
 _PHRASE = re.compile(
     rb"(?i)(?:(?!(?:an?|the|to|for|of|if|is|or|in|and|with|not?|new|await|optional|str)\b)"
@@ -117,6 +121,14 @@ def is_secret(rule: str, name: str, value: str) -> bool:
     return not (is_label and re.search(r"\s|^[A-Z][a-zö]+:?$|^[A-Z_]+$|^password$", value))
 
 
+def is_secret_number(name: str, digits: str) -> bool:
+    """A PIN is one. A count of tests that pass, or a word's number in a vocabulary, is not."""
+    rule = rule_for(name[-100:])
+    if rule is None or len(digits) < 4 or name.lower() == "pass":
+        return False
+    return is_secret(rule, name, digits)
+
+
 def _is_random(value: str) -> bool:
     return bool(re.search(r"\d{3}", value)) or (
         value.isascii() and not _WORDS.fullmatch(value) and bool(re.search(r"\w{6}|\d", value))
@@ -152,6 +164,10 @@ def _end(pattern: re.Pattern[bytes], data: bytes, start: int, most: int | None =
 def _value(
     data: bytes, start: int, rule: str, name: str, link: bytes, line: re.Match[bytes] | None
 ) -> tuple[int, int] | None:
+    if b":" in link and (number := _NUMBER.match(data, start)):
+        ending = _BARE_MEMBER_END if link.startswith(b":") else _MEMBER_END
+        if ending.match(data, number.end()):
+            return number.span() if is_secret_number(name, number[0].decode()) else None
     # NAME=value on a line of its own is a setting, whatever the value looks like.
     is_variable = bool(line) and link == b"=" and name.isupper()
     is_phrase = line and rule == "password" and link.strip() == b":" and _PHRASE.match(data, start)

@@ -15,10 +15,10 @@ from portvakt.scanning import assignments
 from portvakt.scanning.patterns import from_utf8, utf8
 from portvakt.scanning.secrets import Finder, Secret
 from portvakt_policies.errors import DeniedError
+from portvakt_policies.placeholders import PATTERN, PREFIX
 from portvakt_policies.sections.masking import Masking
 
-# Plain in JSON, YAML, .env, URLs and shells. No two can overlap, since only the start has an M.
-_PLACEHOLDER = re.compile(rb"MASKED_[a-z0-9-]{1,40}_[0-9a-f]{16}")
+_PLACEHOLDER = re.compile(PATTERN.encode())
 _LINE = re.compile(rb"[^\r\n]+")
 _REPEAT = "repeated"
 """The rule of a value that is masked only because it is a secret elsewhere in the text."""
@@ -28,7 +28,7 @@ _ROUNDS = 4
 
 
 def has_placeholder(text: str) -> bool:
-    return "MASKED_" in text and _PLACEHOLDER.search(utf8(text)) is not None
+    return PREFIX in text and _PLACEHOLDER.search(utf8(text)) is not None
 
 
 class Masker:
@@ -68,6 +68,15 @@ class Masker:
         ):
             return self._whole(rule, value)
         return self._mask(value, name)
+
+    def mask_number(self, name: str, value: float) -> float | str:
+        """A placeholder for a number under the key of a secret, and otherwise the number."""
+        if isinstance(value, bool) or not (
+            name.casefold() in self._fields or assignments.is_secret_number(name, str(value))
+        ):
+            return value
+        masked = self.mask_value(name, str(value))
+        return value if masked == str(value) else masked
 
     def field(self, name: str, value: str) -> str:
         """A placeholder if the policy masks this customer field, and otherwise the value."""
@@ -150,7 +159,7 @@ class Masker:
 
     def _placeholder(self, rule: str, value: bytes, taken: Container[bytes] = ()) -> bytes:
         """If a text quotes its own secret's placeholder, the secret gets another."""
-        prefix = b"MASKED_" + rule.replace("_", "-").encode() + b"_"
+        prefix = f"{PREFIX}{rule.replace('_', '-')}_".encode()
         digests = (hmac.digest(self._key, b"%d:%b" % (n, value), "sha256") for n in count())
         names = (prefix + digest[:8].hex().encode() for digest in digests)
         return next(name for name in names if name not in taken)

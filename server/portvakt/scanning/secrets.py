@@ -57,7 +57,7 @@ _SHAPES = (
     ),
     _issued("api-key", r"SG\.", r"[\w-]{16,}\.[\w-]{16,}"),
     _issued("private-key", "AGE-SECRET-KEY-1", "[A-Z0-9]{50,}"),
-    _issued("portvakt-token", "pvk_", r"[\w-]{40,}"),
+    _issued("portvakt-token", "pv[ak]_", r"[\w-]{40,}"),
     _issued("jwt", "eyJ", r"[\w-]{8,}\.[\w-]{8,}\.[\w.-]*[\w-]"),
     _Shape(
         "webhook",

@@ -2,13 +2,14 @@
 
 import re
 
-_WHOLE = re.compile(r"MASKED_[a-z0-9-]{1,40}_[0-9a-f]{16}")
-_BEGINNING = re.compile(r"MASKED_[\w-]*")
-_LONGEST = 64
+from portvakt_policies.placeholders import LONGEST, PATTERN, PREFIX
+
+_WHOLE = re.compile(PATTERN)
+_BEGINNING = re.compile(rf"{PREFIX}[\w-]*")
 
 
 def is_inside(text: str, position: int) -> bool:
-    nearby = _WHOLE.finditer(text, max(position - _LONGEST, 0), position + _LONGEST)
+    nearby = _WHOLE.finditer(text, max(position - LONGEST, 0), position + LONGEST)
     return any(found.start() < position < found.end() for found in nearby)
 
 
