@@ -58,13 +58,18 @@ class CreateDirectory(ChangeTool[PathArguments, tuple[Place, list[str]]]):
 
 def _movable(places: Places, given: str) -> Place:
     place = places.locate(given, follow=False)
-    if places.holds_protected(place.real) or places.holds_allowed_folder(place.real):
-        raise DeniedError(
-            f"Access denied - {place} is or holds an allowed folder or Portvakt's own files, so "
-            "it cannot be moved, replaced or deleted. Name what is inside it instead.",
-            rule="protected",
-        )
+    reasons = (places.holds_protected, places.leads_to_protected, places.holds_allowed_folder)
+    if any(holds(place.real) for holds in reasons):
+        raise _fixed(place)
     return place
+
+
+def _fixed(place: Place) -> DeniedError:
+    return DeniedError(
+        f"Access denied - {place} is or holds an allowed folder or Portvakt's own files, so "
+        "it cannot be moved, replaced or deleted. Name what is inside it instead.",
+        rule="protected",
+    )
 
 
 def _existing(place: Place, limit: int) -> tuple[disk.Found, os.stat_result]:
@@ -116,6 +121,8 @@ class MoveFile(ChangeTool[MoveArguments, Move]):
             raise InvalidError(f"{source} cannot be moved into itself. Choose another place.")
         contents = self._contents(source) if found.state == disk.FOLDER else []
         inside = [os.path.join(end, inner) for inner in contents for end in paths]
+        if any(map(self.places.leads_to_protected, inside[::2])):
+            raise _fixed(source)
         if any(credentials.is_store(path) or self.places.is_hidden(path) for path in inside):
             raise DeniedError(
                 f"Access denied - moving {source} would move or create credentials, or files "
@@ -219,7 +226,11 @@ class DeleteFile(ChangeTool[PathArguments, tuple[Place, os.stat_result]]):
         snapshots = self.snapshot(found)
         concerns = self.concerns(place, kept=snapshots is not None)
         receipt = Receipt(
-            path=place.real, before=found.state, after=disk.ABSENT, access=disk.Access.of(status)
+            path=place.real,
+            before=found.state,
+            after=disk.ABSENT,
+            access=disk.Access.of(status),
+            modified=status.st_mtime_ns,
         )
         return Plan(
             Facts(Effect.DELETE, (place.real,), concerns=concerns),

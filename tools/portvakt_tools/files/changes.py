@@ -31,6 +31,8 @@ class Receipt(BaseModel):
     """States, as `disk.inspect` gives them."""
     destination: str = ""
     access: disk.Access | None = None
+    modified: int | None = None
+    """The time of the change before this one, in nanoseconds."""
     folders: list[str] = []
     """Those that the call creates, outermost first."""
 
@@ -141,6 +143,8 @@ class ChangeTool(FileTool[ModelT, WorkT]):
                 disk.write(place.real, snapshots[SNAPSHOT], now.status, access)
             else:
                 raise FailedError(f"The kept copy of {place} is missing or damaged.")
+        if receipt.modified is not None:
+            disk.set_modified(place.real, receipt.modified)
 
 
 def later_change(place: Place, now: disk.Found) -> FailedError:

@@ -76,6 +76,7 @@ def load(place: Place, limit: int, sample: int = _SAMPLE_BYTES, *, end: bool = F
             status = os.fstat(fd)
             if not stat.S_ISREG(status.st_mode):
                 raise not_a_file(place, status)
+            place.refuse_hard_link(status)
             whole = status.st_size <= limit
             wanted = status.st_size if whole else min(sample, status.st_size)
             if end:
@@ -220,6 +221,13 @@ def _require_unchanged(entry: system.Entry, expected: os.stat_result) -> None:
         raise FailedError(
             "Another program changed the file just now, so it was left alone. Read it again."
         )
+
+
+def set_modified(real: str, nanoseconds: int) -> None:
+    """Where the drive allows it: the content is back either way."""
+    with suppress(OSError, NotImplementedError), system.held_entry(real) as entry:
+        times = (time.time_ns(), nanoseconds)
+        os.utime(entry.name, ns=times, dir_fd=entry.dir_fd, follow_symlinks=os.name == "nt")
 
 
 def remove(real: str, expected: os.stat_result) -> None:

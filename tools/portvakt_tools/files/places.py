@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from types import ModuleType
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from portvakt_policies.errors import DeniedError, InvalidError
 from portvakt_policies.patterns import path_matches
 from portvakt_tools.contract import Supplies
 from portvakt_tools.files import credentials, system
+from portvakt_tools.files.protected import Protected
 
 NO_FOLDER = (
     "No folder is allowed yet. The user can add one by starting the server as "
@@ -29,9 +31,14 @@ class Place(NamedTuple):
     named: str
     """Absolute, with its links unresolved."""
     given: str
+    protected: Protected
 
     def __str__(self) -> str:
         return printable(self.given)
+
+    def refuse_hard_link(self, status: os.stat_result) -> None:
+        if self.protected.has_hard_link(status):
+            raise _protected(self)
 
 
 def printable(name: str) -> str:
@@ -66,11 +73,8 @@ class Places:
         self._policy = supplies.policy
         self._real: dict[str, str] = {}
         self._inside: tuple[str, ...] = ()
-        self._protected = tuple(
-            folded(form)
-            for path in (*supplies.protected, supplies.storage)
-            for form in (os.path.abspath(path), os.path.realpath(path))
-        )
+        self._protected_files = Protected(supplies)
+        self._protected = tuple(map(folded, self._protected_files.paths))
         self.available()
 
     def available(self) -> dict[str, str]:
@@ -91,25 +95,24 @@ class Places:
                 f"{printable(given)} has a character that this system cannot put in a file name. "
                 "Use another name."
             ) from None
-        return self.admit(Place(real, named, given))
+        return self.admit(Place(real, named, given, self._protected_files))
 
     def admit(self, place: Place) -> Place:
         if not self.contains(place.real):
             linked = as_prefix(place.named).startswith((*self._inside, *map(as_prefix, self.named)))
             raise _outside("symlink target" if linked else "path", place.given)
         if self.is_protected(place.real):
-            raise DeniedError(
-                f"Access denied - {place} is part of Portvakt's own state or policy, "
-                "which no tool reaches.",
-                rule="protected",
-            )
+            raise _protected(place)
+        # Before opening too: closing a database file would drop this process's locks on it.
+        with suppress(OSError):
+            place.refuse_hard_link(os.lstat(place.real))
         if any(map(credentials.is_store, {place.real, place.named})):
             raise credentials.refusal(str(place))
         return place
 
     def recorded(self, real: str) -> Place:
         """A path from a receipt, which today's folders must still allow."""
-        return self.admit(Place(real, real, real))
+        return self.admit(Place(real, real, real, self._protected_files))
 
     def contains(self, real: str) -> bool:
         prefix = as_prefix(real)
@@ -123,6 +126,13 @@ class Places:
     def holds_protected(self, real: str) -> bool:
         prefix = folded(real)
         return any(path.startswith(prefix) for path in self._protected)
+
+    def leads_to_protected(self, path: str) -> bool:
+        """The operator may have named the state or the policy by this link."""
+        if not os.path.islink(path):
+            return False
+        target = os.path.realpath(path)
+        return self.is_protected(target) or self.holds_protected(target)
 
     def holds_allowed_folder(self, real: str) -> bool:
         prefix = folded(real)
@@ -194,6 +204,14 @@ class Places:
                 "Unicode form. Copy the name exactly from list_directory."
             )
         return alike[0] if alike else name
+
+
+def _protected(place: Place) -> DeniedError:
+    return DeniedError(
+        f"Access denied - {place} is part of Portvakt's own state, policy or customer database, "
+        "which no file tool reaches.",
+        rule="protected",
+    )
 
 
 def _outside(what: str, given: str) -> DeniedError:

@@ -29,7 +29,7 @@ _AGENTS = r"""\.(claude|cursor|codex|gemini|windsurf|codeium|continue|roo|kiro|a
     \.?mcp\.json [^/]*mcp[_-](config|settings)\.json \.(cursor|windsurf|cline|roo)rules \.roomodes
     (claude|agents?|gemini|qwen)(\.local|\.override)?\.md skill\.md copilot-instructions\.md
     \.github/(instructions|prompts|agents|chatmodes|hooks|skills) \.aider\.conf\.yml \.goosehints
-    \.rules portvakt\.toml"""
+    \.rules portvakt\.toml site-packages/portvakt[^/]*"""
 _NAMES = re.split(r"(?<!\\)\s+", " ".join((_GIT, _START_UP, _CI, _EDITORS, _AGENTS)))
 _PATTERN = f"/(?:{'|'.join(_NAMES)})/"
 # An agent's own checkouts are ordinary projects.

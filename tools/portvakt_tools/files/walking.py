@@ -156,4 +156,6 @@ class Page:
             notes.append(f"Cut short. To continue, call again with offset={following}.")
         elif walk.timed_out:
             notes = ["Time ran out, so this is only part of the answer. Try a smaller folder."]
-        return Result(text, note=" ".join(filter(None, notes)), source=printable(walk.top.real))
+        # A name can hold open text too.
+        note, top = " ".join(filter(None, notes)), walk.top.real
+        return Result(text, note=note, source=printable(top), origins=(top,))

@@ -51,7 +51,13 @@ class _RewriteTool(ChangeTool[PathT, Rewrite]):
         work.folders = tuple(folders)
         snapshots = self.snapshot(found)
         concerns = self.concerns(place, kept=snapshots is not None)
-        receipt = Receipt(path=place.real, before=found.state, after=work.key, folders=folders)
+        receipt = Receipt(
+            path=place.real,
+            before=found.state,
+            after=work.key,
+            modified=found.status.st_mtime_ns if found.status else None,
+            folders=folders,
+        )
         return Plan(
             Facts(Effect.WRITE, (place.real,), overwrites=overwrites, concerns=concerns),
             work,
