@@ -2,14 +2,16 @@
 
 import difflib
 import hashlib
+import io
 import json
 import os
+import re
 import tomllib
 import typing
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -22,6 +24,21 @@ PRESETS = Path(__file__).resolve().with_name("presets")
 MAX_POLICY_BYTES = 1 << 20
 # Lists of paths that are relative to the file which names them.
 _PATH_LISTS = (("files", "folders"), ("tools", "load"))
+_MAX_FAULTS = 20
+_MAX_EXTENDS_DEPTH = 16
+_TABLE = "this is a table. Write it as a [heading] of its own, with keys below it."
+_NUMBER = "this is a number. Write it bare, with a point for decimals and no unit: 1000 or 12.5."
+_FIXES = {
+    "tuple_type": 'this is a list. Write it in brackets: ["a", "b"].',
+    "missing": "this key is required. Add it.",
+    "string_type": "this is text. Write it in quotes.",
+    "model_type": _TABLE,
+    "dict_type": "each entry has a name of its own. Write [TABLE.NAME], in single brackets.",
+    **dict.fromkeys(("bool_type", "bool_parsing"), "write true or false, without quotes."),
+    **dict.fromkeys(("int_parsing", "float_parsing", "decimal_parsing"), _NUMBER),
+}
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -36,27 +53,44 @@ class LoadedPolicy:
     def fault(self, key: Sequence[object], problem: str) -> str:
         return _fault(self.layers, key, problem)
 
+    def origin(self, rule: str) -> str | None:
+        """The last file that sets a rule or limit, if one does."""
+        for path, content in reversed(self.layers):
+            if any(_at(content, (table, rule)) is not None for table in ("rules", "limits")):
+                return f"preset {path.stem}" if path.parent == PRESETS else str(path)
+        return None
+
 
 def load_policy(reference: str) -> LoadedPolicy:
     path = _locate(reference, Path())
-    layers = tuple(_layers(path, ()))
+    found: dict[Path, Json] = {}
+    _gather(path, (), found)
+    layers = tuple(found.items())
     merged: Json = {}
     for _, content in layers:
         merged = _merge(merged, content)
-    try:
-        policy = Policy.model_validate(merged)
-    except ValidationError as error:
-        faults = (_fault(layers, fault["loc"], _problem(fault)) for fault in error.errors()[:10])
-        raise SetupError("\n".join(faults)) from None
+    policy = validated(Policy, merged, layers)
     digest = hashlib.sha256(json.dumps(merged, sort_keys=True, default=str).encode())
     name = path.stem if path.parent == PRESETS else str(path)
     return LoadedPolicy(policy, name, digest.hexdigest()[:32], layers)
 
 
+def validated(model: type[ModelT], content: Json, layers: Sequence[tuple[Path, Json]]) -> ModelT:
+    """The typed content, or a SetupError that names the file, key and fix of each fault."""
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        faults = [_fault(layers, it["loc"], _problem(model, it)) for it in error.errors()]
+    if len(faults) > _MAX_FAULTS:
+        faults[_MAX_FAULTS:] = [f"There are {len(faults) - _MAX_FAULTS} more faults."]
+    raise SetupError("\n".join(faults))
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
-    choices = sorted(known)
-    close = difflib.get_close_matches(word.lower(), choices, n=1)
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(choices)}."
+    choices = {choice.lower(): choice for choice in sorted(known)}
+    if close := difflib.get_close_matches(word.lower(), choices, n=1):
+        return f"Did you mean {choices[close[0]]!r}?"
+    return f"Choose from: {', '.join(choices.values())}."
 
 
 def _locate(reference: str, folder: Path) -> Path:
@@ -64,7 +98,7 @@ def _locate(reference: str, folder: Path) -> Path:
     if reference.lower() in presets:
         return presets[reference.lower()]
     path = folder / os.path.expanduser(reference)
-    if not path.is_file():
+    if not os.path.isfile(path):
         raise SetupError(
             f"The policy {reference!r} is neither a file ({path.absolute()}) nor a preset. "
             + suggestion(reference, presets)
@@ -72,19 +106,23 @@ def _locate(reference: str, folder: Path) -> Path:
     return path.resolve()
 
 
-def _layers(path: Path, extended_by: tuple[Path, ...]) -> list[tuple[Path, Json]]:
+def _gather(path: Path, extended_by: tuple[Path, ...], found: dict[Path, Json]) -> None:
+    """A file that two others extend counts once, or it would undo what the first one narrowed."""
+    if path in found:
+        return
+    if len(extended_by) > _MAX_EXTENDS_DEPTH:
+        raise SetupError(f"{path}: extends: over {_MAX_EXTENDS_DEPTH} files deep. Merge some.")
     if path in extended_by:
         raise SetupError(f"{extended_by[-1]}: extends: {path} leads back here. Remove the loop.")
     content = _read(path)
     parents = content.get("extends", [])
-    layers = []
     for parent in parents if isinstance(parents, list) else [parents]:
         try:
-            found = _locate(str(parent), path.parent)
+            base = _locate(str(parent), path.parent)
         except SetupError as error:
             raise SetupError(f"{path}: extends: {error}") from None
-        layers += _layers(found, (*extended_by, path))
-    return [*layers, (path, content)]
+        _gather(base, (*extended_by, path), found)
+    found[path] = content
 
 
 def read_toml(path: Path) -> Json:
@@ -94,10 +132,11 @@ def read_toml(path: Path) -> Json:
         if len(data) > MAX_POLICY_BYTES:
             raise SetupError(f"{path} is over 1 MB. Is it the right file?")
         # Presets are ours, and skipping the decoder's import speeds up every start.
-        return tomllib.loads(data.decode() if path.parent == PRESETS else decode(data).text)
+        text = data.decode() if path.parent == PRESETS else decode(data).text
+        return tomllib.loads(io.StringIO(text, newline=None).read())
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise SetupError(
             f"{path} is not valid TOML: {error}. Check that text is in straight quotes, "
             "and that Windows paths are in single ones: 'C:\\Users'."
@@ -128,41 +167,59 @@ def _merge(base: Json, over: Json) -> Json:
 
 def _at(content: Any, key: Sequence[object]) -> Any:
     for part in key:
-        content = content.get(part) if isinstance(content, dict) else None
+        if isinstance(content, list) and isinstance(part, int):
+            content = content[part] if part < len(content) else None
+        else:
+            content = content.get(part) if isinstance(content, dict) else None
     return content
 
 
 def _fault(layers: Sequence[tuple[Path, Json]], key: Sequence[object], problem: str) -> str:
     """Name the last file that sets the key, or else the table around it."""
-    names = [part for part in key if isinstance(part, str)]
+    names = [part for part in key if part != "[key]"]
     blamed = next(
         path
         for depth in range(len(names), -1, -1)
         for path, content in reversed(layers)
         if _at(content, names[:depth]) is not None
     )
-    return f"{blamed}: {'.'.join(names) or 'policy'}: {problem}"
+    dotted = "".join(f" (item {it + 1})" if isinstance(it, int) else f".{it}" for it in names)
+    return f"{blamed}: {dotted[1:] or 'policy'}: {problem}"
 
 
-def _problem(fault: Any) -> str:
-    if fault["type"] == "extra_forbidden":
-        return "unknown key. " + suggestion(str(fault["loc"][-1]), _keys_at(fault["loc"][:-1]))
-    if fault["type"] == "tuple_type":
-        return 'this is a list. Write it in brackets: ["a", "b"].'
-    if fault["type"] == "missing":
-        return "this key is required. Add it."
-    return f"{fault['msg'].removeprefix('Value error, ')}."
+def _problem(model: type[BaseModel], fault: Any) -> str:
+    kind, location = fault["type"], fault["loc"]
+    if kind == "extra_forbidden":
+        name = str(location[-1])
+        if name in model.model_fields:
+            return "this key belongs at the top. Move it above the first [table]."
+        return "unknown key. " + suggestion(name, _keys_at(model, location[:-1]))
+    if kind in ("enum", "literal_error") and (
+        choices := re.findall("'(.*?)'", fault["ctx"]["expected"])
+    ):
+        return f"{fault['input']!r} is not a choice. {suggestion(str(fault['input']), choices)}"
+    if kind == "string_pattern_mismatch":
+        if location[-1] == "[key]":
+            return "a name has at most 64 letters, digits, - and _. Rename it."
+        # The value is left out: it may be a secret, written where its variable's name belongs.
+        field = _model_at(model, location[:-1]).model_fields.get(str(location[-1]))
+        meaning = field.description if field else None
+        return f"this is not in the form {fault['ctx']['pattern']}. {meaning or 'Rewrite it.'}"
+    return _FIXES.get(kind) or f"{fault['msg'].removeprefix('Value error, ')}."
 
 
-def _keys_at(location: Sequence[object]) -> Iterable[str]:
-    model: type[BaseModel] = Policy
+def _keys_at(model: type[BaseModel], location: Sequence[object]) -> Iterable[str]:
+    return [it.alias or name for name, it in _model_at(model, location).model_fields.items()]
+
+
+def _model_at(model: type[BaseModel], location: Sequence[object]) -> type[BaseModel]:
     parts = iter(location)
     for part in parts:
         if field := model.model_fields.get(str(part)):
             model = _model_in(field.annotation) or model
             if typing.get_origin(field.annotation) is dict:
                 next(parts, None)  # The entry's own name.
-    return [field.alias or name for name, field in model.model_fields.items()]
+    return model
 
 
 def _model_in(annotation: Any) -> type[BaseModel] | None:
