@@ -12,16 +12,23 @@ import signal
 import sys
 from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from portvakt.configuration import Options
+from portvakt.console import desktop
+from portvakt.home import Home
 from portvakt.inert import inert
 from portvakt.protocol.pipes import claim_standard_streams
+from portvakt.protocol.upstream import mounted
 from portvakt.runtime import Runtime
 from portvakt.sessions import session as sessions
 from portvakt.sessions import tokens
 from portvakt.sessions.session import Caller
 from portvakt_policies.errors import InvalidError
+
+if TYPE_CHECKING:
+    from portvakt.wrapping import Wrapped
 
 __all__ = ["Options", "as_worker", "over_stdio"]
 
@@ -46,18 +53,23 @@ def started() -> None:
     gc.enable()
 
 
-def over_stdio(options: Options, agent: str | None, customer: str | None) -> None:
+def over_stdio(
+    options: Options, agent: str | None, customer: str | None, wrapped: "Wrapped | None" = None
+) -> None:
     async def main() -> None:
         descriptors = claim_standard_streams()
-        runtime = Runtime(options)
+        at_the_desk = () if wrapped else desktop.tools(Home.find(), os.environ)
+        runtime = Runtime(replace(options, tools=[*options.tools, *at_the_desk]))
         caller = _caller(runtime, agent, customer)
         from portvakt.protocol.server import build_server
         from portvakt.protocol.stdio import serve_stdio
 
         async with runtime:
-            server, _ = build_server(runtime, lambda _: caller)
-            started()
-            await serve_stdio(server, runtime, caller, descriptors)
+            server, changes = build_server(runtime, lambda _: caller)
+            desktop.attach(runtime)
+            async with mounted(runtime, server, changes, lambda _: caller, wrapped, one_host=True):
+                started()
+                await serve_stdio(server, runtime, caller, descriptors)
             if caller.kind == "token":
                 await runtime.ledger.commit(lambda it: tokens.close(it, caller), sync=True)
 
@@ -86,7 +98,7 @@ def _caller(runtime: Runtime, agent: str | None, customer: str | None) -> Caller
 
 def as_worker(options: Options, *, once: bool) -> None:
     async def main() -> None:
-        async with Runtime(options) as runtime:
+        async with Runtime(options) as runtime, mounted(runtime, wait=once):
             started()
             if once:
                 return await runtime.catch_up()

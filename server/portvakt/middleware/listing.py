@@ -11,10 +11,11 @@ def definitions(access: Access) -> list[Json]:
     for name, (tool, rules) in access.tools.items():
         if not tool.listed or rules.always_denied:
             continue
-        schema: Json = tool.schema | {"type": "object"}
+        further = tool.definition()
+        schema: Json = (further.get("inputSchema") or tool.schema) | {"type": "object"}
         schema["properties"] = schema.get("properties", {}) | {tool.reason_argument: _REASON}
         if rules.requires_reason:
             schema["required"] = [*schema.get("required", ()), tool.reason_argument]
         definition = {"name": name, "description": tool.description, "inputSchema": schema}
-        listed.append(tool.definition() | definition)
+        listed.append(further | definition)
     return listed

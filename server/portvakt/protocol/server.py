@@ -6,7 +6,8 @@ from typing import Any
 from mcp import MCPError
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.lowlevel import Server
-from mcp_types import INVALID_PARAMS, CallToolRequestParams, ListToolsResult, PaginatedRequestParams
+from mcp_types import INVALID_PARAMS, CallToolRequestParams, PaginatedRequestParams
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from portvakt.middleware.call import Request
@@ -20,18 +21,29 @@ from portvakt_policies.vocabulary import Json
 
 RequestContext = ServerRequestContext[Any, Any]
 CallerOf = Callable[[RequestContext], Caller]
+FRESH = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+"""What a caller may see can change at any moment, so nothing is to be cached."""
 
 
 def build_server(runtime: Runtime, caller_of: CallerOf) -> tuple[Server[Any], Changes]:
-    async def list_tools(context: RequestContext, _: PaginatedRequestParams) -> ListToolsResult:
+    async def list_tools(context: RequestContext, _: PaginatedRequestParams) -> Json:
         changes.follow(context)
         tools = await runtime.list_tools(caller_of(context))
-        return ListToolsResult.model_validate({"tools": tools})
+        if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            for tool in tools:
+                # Before 2026-07-28 a structured result is always an object.
+                if "outputSchema" in tool and tool["outputSchema"].get("type") != "object":
+                    del tool["outputSchema"]
+        return {"tools": tools} | FRESH
 
     async def call_tool(context: RequestContext, params: CallToolRequestParams) -> Json:
-        host = McpHost(context)
-        request = Request(caller_of(context), params.name, params.arguments, host.client, host)
-        return result_of(await runtime.call(request))
+        host = McpHost(context, caller_of(context))
+        request = Request(host.caller, params.name, params.arguments, host.client, host)
+        if runtime.configuration.offered:
+            return result_of(
+                await changes.conversations.call(host, request), context.protocol_version
+            )
+        return result_of(await runtime.call(request), context.protocol_version)
 
     async def record_malformed(ctx: RequestContext, call_next: CallNext) -> HandlerResult:
         """The SDK refuses some calls before any handler sees them. They too need a record."""
