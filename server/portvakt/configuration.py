@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from portvakt.actions.checking import CHECK_APPROVAL
 from portvakt.deployment import Deployment
@@ -21,6 +22,9 @@ from portvakt_policies.patterns import name_matches
 from portvakt_policies.vocabulary import Effect
 from portvakt_tools.contract import AnyTool, Supplies
 
+if TYPE_CHECKING:
+    from portvakt_tools.functions import Function
+
 
 @dataclass(frozen=True)
 class Options:
@@ -35,6 +39,8 @@ class Options:
     """Further paths that no tool may reach."""
     addresses: Mapping[str, str] = field(default_factory=dict)
     """What else tells this deployment from others."""
+    functions: "Sequence[Function[..., Any]]" = ()
+    """An application's decorated functions."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,10 @@ class Configuration:
             # A package that no agent may use is not even loaded.
             if any(self.policy.permits(agent, it) for agent in agents for it in {*tools.values()}):
                 self._build(f"portvakt_tools.{package}")
+        if self.policy.tools.load or self.options.functions:
+            from portvakt_tools.functions_loading import build
+
+            self._built["functions"] = build(self.supplies, self.options.functions)
         if "portvakt_tools.files" not in self._built:
             named = ()
         self.deployment = Deployment(
@@ -82,7 +92,9 @@ class Configuration:
         )
         self._own = [tool for tools in self._built.values() for tool in tools]
         asks = any(rule.verdict == "ask" for rule in self.policy.rules.values())
-        self.never_held = {it.name for it in self._own if it.effect is Effect.READ and not asks}
+        self.never_held = {
+            it.name for it in self._own if it.effect is Effect.READ and not (asks or it.needs_host)
+        }
         """Tools that need nothing from the host while they run."""
         self._own += [*self.options.tools, CHECK_APPROVAL]
         self.tools = _by_name(self._own)
@@ -102,6 +114,7 @@ class Configuration:
             *(path for path, _ in self.loaded.layers),
             self.environment.get("PORTVAKT_SIGNING_KEY_FILE"),
             self.policy.audit.file,
+            *self.policy.tools.load,
             tls.key_file if tls else None,
         )
         return tuple(Path(path).expanduser().resolve() for path in named if path)
@@ -165,7 +178,7 @@ class Configuration:
 
 
 def derived_key(home: Home, purpose: str) -> bytes:
-    return hmac.digest(home.key("secret"), purpose.encode(), "sha256")
+    return hmac.digest(home.secret(), purpose.encode(), "sha256")
 
 
 def _absolute(folder: str) -> str:

@@ -25,6 +25,7 @@ from portvakt.sessions.session import Caller, key_of
 from portvakt.state import State, os_user
 from portvakt.store.ledger import Ledger
 from portvakt.store.locks import Locks
+from portvakt.team.mailing import ApproverMail
 from portvakt_policies.errors import DeniedError, InvalidError, PortvaktError, SetupError
 from portvakt_policies.tokens import check_agent
 from portvakt_policies.vocabulary import Json
@@ -53,7 +54,7 @@ class Runtime:
         self.on_tools_changed: list[Callable[[], None]] = []
         self.on_unasked: list[Callable[[Action], None]] = []
         """Told of a held call about which the host is not asking anyone. Must not block."""
-        self.on_news: list[Callable[[str, Action], Awaitable[None]]] = []
+        self.on_news: list[Callable[[str, Action], Awaitable[None]]] = [ApproverMail(self)]
         """Told, in one process of the deployment, of each step of a held call."""
         self._housekeeping = Housekeeping(self)
 

@@ -147,6 +147,8 @@ class Tool(ABC, Generic[ArgumentsT, WorkT]):
     """Whether arguments may hold mask placeholders. Elsewhere such a call is refused."""
     reason_argument = "reason"
     listed = True
+    needs_host = False
+    """Whether a read may report progress or raise a question of its own."""
     cancellable = False
     """Whether the host may interrupt a change once it runs, which leaves its outcome unknown."""
 

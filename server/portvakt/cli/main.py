@@ -31,6 +31,7 @@ COMMANDS = {
     "pins": ("pins", "Review wrapped tools whose definitions changed."),
     "approver": ("approver", "Add, list and remove people who use the team's console."),
     "admin": ("admin", "Manage credentials for the admin API."),
+    "database": ("database", "Set up PostgreSQL, migrate, or move to it."),
     "audit": ("audit", "Read, verify and manage the signed log."),
     "token": ("token", "Issue, list and revoke session tokens."),
     "freeze": ("freeze", "Stop an agent, or all of them."),

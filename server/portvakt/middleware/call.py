@@ -106,6 +106,7 @@ class Call:
     reason = ""
     rule = ""
     alerts: "tuple[Alert, ...]" = ()
+    targets: tuple[str, ...] = ()
     recorded = False
 
     def __init__(self, runtime: "Runtime", request: Request, call_id: str = "") -> None:

@@ -58,7 +58,7 @@ def seal(call: Call) -> str:
     return digest(repr((replace(facts, money=None, concerns=()), paid, call.plan.precondition)))
 
 
-async def admit(call: Call, mark: str, targets: Sequence[str]) -> Action:
+async def admit(call: Call, mark: str) -> Action:
     """Store the call as a running, staged or held action, or find the held one that it repeats."""
     outward = await _ask_the_gate(call)
     body = opening(call)
@@ -72,7 +72,7 @@ async def admit(call: Call, mark: str, targets: Sequence[str]) -> Action:
             call.session, ending="erased"
         )
         check_standing(call.session, call.configuration.policy)
-        action = _draft(call, mark, targets, transaction.now)
+        action = _draft(call, mark, transaction.now)
         evidence = _evidence(transaction, call, action, outward)
         decision = call.rules.decide(call.values, call.plan.facts, evidence)
         action.rule = decision.rule
@@ -115,7 +115,7 @@ async def foresee(call: Call) -> Decision:
     outward = await _ask_the_gate(call)
 
     def decide(transaction: Transaction) -> Decision:
-        action = _draft(call, fingerprint(call), (), transaction.now)
+        action = _draft(call, fingerprint(call), transaction.now)
         evidence = _evidence(transaction, call, action, outward)
         return call.rules.decide(call.values, call.plan.facts, evidence)
 
@@ -138,7 +138,8 @@ def hold(
     transaction: Transaction, call: Call, action: Action, questions: Sequence[Question]
 ) -> Json:
     """Give an action all that its approver needs. Returns what its record adds."""
-    details, session = action.details, call.session
+    details, session, mask = action.details, call.session, call.configuration.masks.mask
+    questions = [replace(it, why=mask(it.why), origin=mask(it.origin)) for it in questions]
     terms = call.rules.terms(call.values, call.plan.facts, session.tainted)
     action.state, action.rule = Stage.HELD, questions[0].rule
     action.due = transaction.now + terms.expire_after
@@ -164,13 +165,13 @@ async def _ask_the_gate(call: Call) -> tuple[Question, ...]:
     return await call.ledger.read(ask, slow=True)
 
 
-def _draft(call: Call, mark: str, targets: Sequence[str], now: float) -> Action:
+def _draft(call: Call, mark: str, now: float) -> Action:
     session, plan = call.session, call.plan
     details = Details(
         summary=call.configuration.masks.mask(plan.summary) or f"Call {call.tool.name}",
         reason=call.reason,
         seal=seal(call),
-        targets=list(targets),
+        targets=list(call.targets),
         customers=list(plan.customers),
         undoable=plan.undoable,
         open_source=session.open_source,

@@ -16,7 +16,7 @@ from portvakt.middleware.permit import permit
 from portvakt.middleware.record import record
 from portvakt.middleware.validate import validate
 from portvakt.middleware.watch import count_refusal, watch
-from portvakt.store.database import StoreError
+from portvakt.store.database import StoreError, UncertainCommitError
 from portvakt_policies.errors import FailedError, PortvaktError
 from portvakt_policies.vocabulary import Effect
 
@@ -53,14 +53,21 @@ async def _as_an_action(call: Call) -> Reply:
     mark = fingerprint(call)
     if earlier := await joined(call, mark):
         return await await_outcome(call, earlier)
-    targets = call.tool.targets(call.arguments, call.context)
-    held = await call.runtime.locks.acquire([f"action:{call.id}", *targets])
+    call.targets = call.tool.targets(call.arguments, call.context)
+    held = await call.runtime.locks.acquire([f"action:{call.id}", *call.targets])
     try:
         call.plan = await call.tool.plan(call.arguments, call.context)
         if only_looks(call):
             return await act.look(call)
-        with anyio.CancelScope(shield=True):
-            action = await admit(call, mark, targets)
+        try:
+            with anyio.CancelScope(shield=True):
+                action = await admit(call, mark)
+        except UncertainCommitError as error:
+            text = (
+                f"The outcome is unknown. {error} If it was, the call may still go ahead, so do "
+                f'not repeat it: check_approval(id="{call.id}") gives its state.'
+            )
+            return Reply(call.id, "failed", text)
         call.recorded = action.id == call.id
         if call.recorded and action.state is Stage.RUNNING:
             return await act.change(call, action)

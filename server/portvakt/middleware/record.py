@@ -61,6 +61,8 @@ def _loggable(value: Any, masks: Masker, name: str, depth: int) -> Any:
         # Masked well past the cut, so that no secret is cut in two and missed.
         beginning = masks.mask_value(name, value[:LARGE_ARGUMENT])[:_BEGINNING]
         return {"characters": len(value), "sha256": digest(value), "beginning": beginning}
+    if isinstance(value, int | float):
+        return masks.mask_number(name, value)
     if not isinstance(value, dict | list):
         return value
     if depth > _MAX_DEPTH:
@@ -71,7 +73,9 @@ def _loggable(value: Any, masks: Masker, name: str, depth: int) -> Any:
         return {"items": len(value), "sha256": digest(repr(value)), "beginning": kept}
     if isinstance(value, list):
         return [_loggable(item, masks, name, depth + 1) for item in value]
-    return {str(key): _loggable(it, masks, str(key), depth + 1) for key, it in value.items()}
+    return {
+        masks.mask(str(key)): _loggable(it, masks, str(key), depth + 1) for key, it in value.items()
+    }
 
 
 def digest(text: str) -> str:
@@ -130,7 +134,9 @@ async def record(call: Call, reply: Reply, more: Json, tagged: Tagged | None = N
         body |= closing(tagged)
         customers = tagged.result.customers
     if (name := _tool_name(call)) != call.request.tool:
-        body["requested_tool"] = call.request.tool[:_BEGINNING]
+        body["requested_tool"] = call.configuration.masks.mask(call.request.tool[:LARGE_ARGUMENT])[
+            :_BEGINNING
+        ]
     entry = Record(
         call.id, "call", call.session.agent, name, call.rule, reply.outcome, body, customers
     )
@@ -153,4 +159,8 @@ async def record(call: Call, reply: Reply, more: Json, tagged: Tagged | None = N
 def _tool_name(call: Call) -> str:
     """A record's tool can never be erased, so a model may not put free text there."""
     name = call.request.tool
-    return name if hasattr(call, "tool") or _TOOL_NAME.fullmatch(name) else ""
+    if hasattr(call, "tool"):
+        return name
+    return (
+        name if _TOOL_NAME.fullmatch(name) and call.configuration.masks.mask(name) == name else ""
+    )

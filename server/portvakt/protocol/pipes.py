@@ -15,11 +15,11 @@ _CHUNK = 1 << 18
 
 def claim_standard_streams() -> tuple[int, int]:
     """Take stdin and stdout for the protocol, so that a stray print or child cannot touch them."""
-    sys.stdout.flush()
     incoming, outgoing = os.dup(0), os.dup(1)
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
+    sys.stdout.flush()
     if sys.platform == "win32":
         import msvcrt
 

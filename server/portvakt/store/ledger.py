@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from portvakt.audit.log import AuditLog
-from portvakt.store.database import BusyError, Database, StoreError, T, Transaction
+from portvakt.store.database import BusyError, Database, StatementError, StoreError, T, Transaction
 
 _MAX_BATCH = 64
 _IDLE_TURNS = 3
@@ -91,6 +91,11 @@ class Ledger:
             try:
                 results = await self._transact(run_all, batch)
             except Exception as error:
+                if isinstance(error, StatementError) and len(batch) > 1:
+                    # Statements travel together, so only running each job alone shows whose it is.
+                    for job in batch:
+                        await self._settle([job])
+                    return
                 # One job's refusal is its own. The others are run again without it.
                 losers = failing if failing and not isinstance(error, StoreError) else batch
                 for job in losers:
