@@ -107,6 +107,7 @@ class Call:
     rule = ""
     alerts: "tuple[Alert, ...]" = ()
     targets: tuple[str, ...] = ()
+    digests: tuple[tuple[str, str], ...] = ()
     recorded = False
 
     def __init__(self, runtime: "Runtime", request: Request, call_id: str = "") -> None:

@@ -14,7 +14,7 @@ from portvakt.actions.action import Action, Details, Stage
 from portvakt.middleware.act import prepare
 from portvakt.middleware.call import Call
 from portvakt.middleware.identify import check_standing
-from portvakt.middleware.record import digest, opening, report_alerts
+from portvakt.middleware.record import LARGE_ARGUMENT, digest, digest_once, opening, report_alerts
 from portvakt.sessions import memory, seen
 from portvakt.sessions import session as sessions
 from portvakt.store.database import Transaction
@@ -41,14 +41,19 @@ def only_looks(call: Call) -> bool:
 
 
 def fingerprint(call: Call) -> str:
-    arguments = to_json([call.session.id, call.tool.name, _sorted(call.values)])
-    return hashlib.sha256(arguments).hexdigest()
+    """The same for calls with the same session, tool and arguments."""
 
+    def canonical(value: object) -> object:
+        if isinstance(value, dict):
+            return {name: canonical(value[name]) for name in sorted(value)}
+        if isinstance(value, list):
+            return [canonical(item) for item in value]
+        if isinstance(value, str):
+            return f"#{digest_once(call, value)}" if len(value) > LARGE_ARGUMENT else f"={value}"
+        return value
 
-def _sorted(value: object) -> object:
-    if isinstance(value, dict):
-        return {name: _sorted(value[name]) for name in sorted(value)}
-    return [_sorted(item) for item in value] if isinstance(value, list) else value
+    parts = [call.session.id, call.tool.name, canonical(call.values)]
+    return hashlib.sha256(to_json(parts)).hexdigest()
 
 
 def seal(call: Call) -> str:

@@ -11,7 +11,6 @@ from portvakt.anomalies.alerts import raise_alerts
 from portvakt.audit.record import Record
 from portvakt.middleware.call import Call, Reply
 from portvakt.middleware.tag import Tagged
-from portvakt.scanning.masks import Masker
 from portvakt.sessions import freezes, memory, seen
 from portvakt.sessions import session as sessions
 from portvakt.store.database import Transaction
@@ -39,7 +38,7 @@ def opening(call: Call) -> Json:
         "client": call.request.client[:200],
         "deployment": configuration.deployment.id,
         "policy": configuration.loaded.digest,
-        "arguments": _loggable(values, configuration.masks, "", 0),
+        "arguments": _loggable(values, call, "", 0),
         "reason": call.reason or _unchecked_reason(call),
     }
     if call.alerts:
@@ -54,13 +53,18 @@ def _unchecked_reason(call: Call) -> str | None:
     return call.configuration.masks.mask(reason[: 2 * LARGE_ARGUMENT])[:_BEGINNING]
 
 
-def _loggable(value: Any, masks: Masker, name: str, depth: int) -> Any:
+def _loggable(value: Any, call: Call, name: str, depth: int) -> Any:
+    masks = call.configuration.masks
     if isinstance(value, str):
         if len(value) <= LARGE_ARGUMENT:
             return masks.mask_value(name, value)
         # Masked well past the cut, so that no secret is cut in two and missed.
         beginning = masks.mask_value(name, value[:LARGE_ARGUMENT])[:_BEGINNING]
-        return {"characters": len(value), "sha256": digest(value), "beginning": beginning}
+        return {
+            "characters": len(value),
+            "sha256": digest_once(call, value),
+            "beginning": beginning,
+        }
     if isinstance(value, int | float):
         return masks.mask_number(name, value)
     if not isinstance(value, dict | list):
@@ -69,17 +73,25 @@ def _loggable(value: Any, masks: Masker, name: str, depth: int) -> Any:
         return "(nested too deeply)"
     if len(value) > _MAX_ITEMS:
         first = [*(value.items() if isinstance(value, dict) else value)][:_MAX_ITEMS]
-        kept = _loggable(type(value)(first), masks, name, depth)
+        kept = _loggable(type(value)(first), call, name, depth)
         return {"items": len(value), "sha256": digest(repr(value)), "beginning": kept}
     if isinstance(value, list):
-        return [_loggable(item, masks, name, depth + 1) for item in value]
+        return [_loggable(item, call, name, depth + 1) for item in value]
     return {
-        masks.mask(str(key)): _loggable(it, masks, str(key), depth + 1) for key, it in value.items()
+        masks.mask(str(key)): _loggable(it, call, str(key), depth + 1) for key, it in value.items()
     }
 
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
+def digest_once(call: Call, argument: str) -> str:
+    for known, its_digest in call.digests:
+        if known is argument:
+            return its_digest
+    call.digests += ((argument, digest(argument)),)
+    return call.digests[-1][1]
 
 
 def closing(tagged: Tagged) -> Json:

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from portvakt.store.database import BusyError, Row, StoreError, T, Transaction
 if TYPE_CHECKING:
     from portvakt.audit.record import Record
 
-LOCK_WAIT_SECONDS = 10
+LOCK_WAIT_SECONDS = 5
 _WAL_PAGES = 4000
 
 
@@ -75,19 +76,22 @@ class SqliteDatabase:
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         try:
-            try:
-                connection = self._readers.pop()
-            except IndexError:
-                connection = self._connect()
-                connection.set_busy_timeout(LOCK_WAIT_SECONDS * 1000)
-                connection.pragma("query_only", True)
-            with connection:
-                result = work(_Transaction(connection))
+            with self._reader() as connection, connection:
+                return work(_Transaction(connection))
         except apsw.Error as error:
             raise self._explain(error) from error
+
+    @contextmanager
+    def _reader(self) -> Iterator[apsw.Connection]:
+        try:
+            connection = self._readers.pop()
+        except IndexError:
+            connection = self._connect()
+            connection.set_busy_timeout(LOCK_WAIT_SECONDS * 1000)
+            connection.execute("PRAGMA query_only=ON; PRAGMA fullfsync=ON")
+        yield connection
         # After a fault the connection is dropped, since a half-read cursor would pin its view.
         self._readers.append(connection)
-        return result
 
     def glance(self, work: Callable[[Transaction], T]) -> T:
         # A reader's cache is emptied by every commit, while the writer's stays warm.
@@ -134,6 +138,9 @@ class SqliteDatabase:
             pass
         except OSError as error:
             raise StoreError(f"Cannot sync {self.path}: {error.strerror}.") from error
+        # Done here, in a thread, it is seldom left to a commit on the event loop.
+        with suppress(apsw.Error), self._reader() as connection:
+            connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)
 
     def scrub(self) -> None:
         with self._writing:
