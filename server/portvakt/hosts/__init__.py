@@ -1,0 +1,1 @@
+"""The programs that start MCP servers, and their configuration files."""
