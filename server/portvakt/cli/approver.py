@@ -54,9 +54,11 @@ def list_(as_json: bool) -> None:
     """List the people who have a link."""
     with State() as state:
         people = state.read(passes.list_people)
-    rows = (row | {"expires": timestamp(row["expires"])} for row in people)
+    for row in people:
+        row["expires"] = timestamp(row["expires"])
+        row["groups"] = row["groups"] if as_json else ", ".join(row["groups"])
     print_rows(
-        rows if as_json else (row | {"groups": ", ".join(row["groups"])} for row in rows),
+        people,
         ("name", "role", "groups", "expires"),
         as_json,
         "Nobody has a link. `portvakt approver add NAME` makes one.",

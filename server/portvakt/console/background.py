@@ -30,11 +30,16 @@ async def _serve(screen: Screen, idle_seconds: float) -> None:
     with State() as state:
         console = LocalConsole(state)
         serving = asyncio.create_task(console.serve())
+        answered_elsewhere = 0.0
         while not serving.done() and screen.folder.exists():
             if not screen.has_page and not screen.just_opened:
                 asked = screen.is_unanswered(Mark.ASKED) and screen.age(Mark.ASKED) < QUIET_SECONDS
-                if asked or (screen.is_unanswered(Mark.HELD) and state.read(count_held)):
+                wished = screen.when(Mark.HELD)
+                held = wished != answered_elsewhere and screen.is_unanswered(Mark.HELD)
+                if asked or (held and state.read(count_held)):
                     console.show(console.one_time_link(_LINK_SECONDS))
+                elif held:
+                    answered_elsewhere = wished
             if min(map(screen.age, Mark)) > idle_seconds:
                 break
             await asyncio.sleep(_POLL_SECONDS)

@@ -77,7 +77,7 @@ class Site:
     def signed_in(self, request: Request) -> "Visit | None":
         secret = request.cookies.get(COOKIE, "")
         found = self.state.read(lambda it: passes.find(it, secret, self.address, Kind.SIGN_IN))
-        return found and Visit(self, request, found.person, secret)
+        return Visit(self, request, found.person, secret) if found else None
 
 
 @dataclass
