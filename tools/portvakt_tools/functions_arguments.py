@@ -11,12 +11,14 @@ from anyio import to_thread
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from portvakt_policies.errors import SetupError
+from portvakt_policies.errors import InvalidError, SetupError
 from portvakt_policies.sections.labels import Label
 from portvakt_policies.vocabulary import Json
 from portvakt_tools.schemas import flatten
 
-_CONFIG = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+# Not strict: that refuses a date which has been through one of the author's own validators.
+_CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False)
+_BARE_NUMBER = re.compile(r"[+-]?[\d.]+")
 _NAMING_KEYS = ("audience", "urls", "paths", "text", "unsent", "attachments", "bound")
 _RECOGNISED = {
     "paths": (("path", "file-path", "directory-path"), re.compile(r"(^|[._]|file)paths?$", re.I)),
@@ -84,6 +86,11 @@ class _HostSchema(GenerateJsonSchema):
     def decimal_schema(self, schema: Any) -> Json:
         return {"type": "string", "pattern": r"^-?\d+(\.\d+)?$"}
 
+    def default_schema(self, schema: Any) -> Json:
+        # Elsewhere null is taken as "left out", which here would mean something else.
+        differs = schema["schema"]["type"] == "nullable" and schema.get("default", ...) is not None
+        return super().default_schema(schema) | ({"nullable": True} if differs else {})
+
     def update_with_validations(self, json_schema: Json, core_schema: Any, mapping: Any) -> None:
         inclusive = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
         mapping = {key: inclusive.get(keyword, keyword) for key, keyword in mapping.items()}
@@ -102,6 +109,23 @@ def _not_json(name: str, error: PydanticUserError) -> SetupError:
         f"{name} has a parameter that cannot be sent as JSON. Use a plain type, a dataclass or a "
         f"pydantic model. ({error.message.split('. ')[0]})"
     )
+
+
+def refuse_guesses(value: object, node: object, where: str = "") -> None:
+    """Pydantic would read `true` as 1, and 20270105 as a time in 1970."""
+    if not isinstance(node, dict):
+        return
+    if isinstance(value, dict):
+        for name, item in value.items():
+            part = node.get("properties", {}).get(name, node.get("additionalProperties"))
+            refuse_guesses(item, part, f"{where}.{name[:60]}" if where else name)
+    elif isinstance(value, list):
+        for item in value:
+            refuse_guesses(item, node.get("items"), where)
+    elif isinstance(value, bool) and node.get("type") in ("integer", "number"):
+        raise InvalidError(f"{where}: must be a number. Correct the arguments and call again.")
+    elif node.get("format") in ("date", "date-time") and _BARE_NUMBER.fullmatch(str(value)):
+        raise InvalidError(f"{where}: write a date like 2027-01-31, and call again.")
 
 
 def completed(name: str, label: Label, schema: Json) -> Label:

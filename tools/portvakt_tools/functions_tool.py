@@ -14,6 +14,7 @@ from portvakt_policies.errors import FailedError, InvalidError, PortvaktError
 from portvakt_policies.vocabulary import Effect, Facts, Json, Question, Trust
 from portvakt_tools import functions
 from portvakt_tools.contract import Context, Plan, Result, Supplies
+from portvakt_tools.functions_arguments import refuse_guesses
 from portvakt_tools.functions_results import as_json, result_of
 from portvakt_tools.labels import facts_of
 from portvakt_tools.typed import TypedTool
@@ -64,6 +65,7 @@ class FunctionTool(TypedTool[BaseModel, _Work]):
         return PathArguments(self._supplies, self._label.paths)
 
     def parse(self, values: Json) -> tuple[BaseModel, Json]:
+        refuse_guesses(values, self._schema)
         parsed = self._validate(values)
         canonical = self._canonical(parsed)
         # Rules and approvers see the canonical form, and a call that waits is rebuilt from it.
@@ -79,14 +81,13 @@ class FunctionTool(TypedTool[BaseModel, _Work]):
             again = self._validate(canonical)
         except InvalidError:
             return False
-        # A default is not validated, so `x: Decimal = 0.1` comes back equal only as JSON.
         return all(
             getattr(again, field) == getattr(parsed, field) for field in parsed.model_fields_set
         )
 
     def _validate(self, values: Json) -> BaseModel:
         try:
-            # As JSON, where a strict model takes text for a date, a decimal or an enum.
+            # As JSON, where even a strict model takes text for a date, a decimal or an enum.
             return self.arguments.model_validate_json(to_json(values))
         except ValidationError as error:
             faults = "; ".join(map(self._describe, error.errors(include_input=False)[:5]))
@@ -113,7 +114,8 @@ class FunctionTool(TypedTool[BaseModel, _Work]):
         return (*dict.fromkeys(place.real for place in places), *itself)
 
     async def plan(self, arguments: BaseModel, context: Context) -> Plan[_Work]:
-        values, concerns = self._canonical(arguments), []
+        values = self._canonical(arguments)
+        concerns: list[Question] = []
         if self._label.paths:
             values, places = self._paths.resolve(values)
             arguments = self._validate(values)
