@@ -7,18 +7,21 @@ grants and nothing spent. Tools only plan, which reads the real folders and back
 import tempfile
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from portvakt.configuration import Options
+from portvakt.console import desktop
 from portvakt.home import Home
 from portvakt.middleware.call import Call, Request
 from portvakt.middleware.decide import foresee, only_looks
 from portvakt.middleware.identify import identify
 from portvakt.middleware.permit import permit
 from portvakt.middleware.validate import validate
+from portvakt.protocol.upstream import mounted
 from portvakt.runtime import Runtime
+from portvakt_policies.built_in import PERMISSION_OF
 from portvakt_policies.decision import Decision
 from portvakt_policies.errors import DeniedError, PortvaktError
 from portvakt_policies.hours import is_open, opening_times
@@ -55,13 +58,27 @@ class Verdict:
 
 
 class Rehearsal:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, runtime: Runtime, stack: AsyncExitStack) -> None:
+        self._runtime, self._stack = runtime, stack
+        self._has_mounted = False
         self.configuration = runtime.configuration
+
+    async def knows(self, tool: str) -> bool:
+        """Upstreams are started, and asked for their tools, only once one of those is wanted."""
+        upstream, is_prefixed, _ = tool.partition("__")
+        if (
+            is_prefixed
+            and upstream in self.configuration.policy.upstreams
+            and not self._has_mounted
+        ):
+            self._has_mounted = True
+            await self._stack.enter_async_context(mounted(self._runtime, wait=True))
+        return tool in self.configuration.tools or tool in PERMISSION_OF
 
     async def judge(self, trial: Trial, *, without_a_plan: bool = False) -> Verdict:
         """`without_a_plan` lets the rules judge a call that its tool can no longer plan."""
         caller = self._runtime.local_caller(trial.agent, trial.customer)
+        await self.knows(trial.tool)
         call = Call(self._runtime, Request(caller, trial.tool, trial.arguments))
         try:
             await identify(call)
@@ -120,13 +137,15 @@ async def _plan(call: Call, trial: Trial, optional: bool) -> str:
 
 @asynccontextmanager
 async def rehearsing(options: Options, environment: Mapping[str, str]) -> AsyncIterator[Rehearsal]:
-    options = replace(options, protected=(Home.find(environment).root,))
+    home = Home.find(environment)
+    options = replace(options, tools=desktop.tools(home, environment), protected=(home.root,))
     kept = {name: it for name, it in environment.items() if name not in _OF_THE_REAL_STORE}
     with tempfile.TemporaryDirectory(prefix="portvakt-", ignore_cleanup_errors=True) as scratch:
-        # Never entered, so that nothing runs in the background.
+        # Never entered, so that nothing runs in the background, ships or sends news.
         runtime = Runtime(options, kept | {"PORTVAKT_HOME": scratch})
         try:
-            yield Rehearsal(runtime)
+            async with AsyncExitStack() as stack:
+                yield Rehearsal(runtime, stack)
         finally:
             await runtime.configuration.close()
             await runtime.ledger.close()

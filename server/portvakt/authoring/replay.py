@@ -15,7 +15,6 @@ from portvakt.configuration import Options
 from portvakt.deployment import Deployment
 from portvakt.scanning.masks import has_placeholder
 from portvakt.sessions.session import TAINT_SECONDS
-from portvakt_policies.built_in import PERMISSION_OF
 from portvakt_policies.loading import LoadedPolicy
 from portvakt_policies.policy import Policy
 from portvakt_policies.vocabulary import Json
@@ -119,8 +118,8 @@ async def _compare(
         return "unsure", _doubt("Its record has been erased.")
     if trial.agent not in configuration.policy.agents:
         now = Verdict("deny", "agents", f"The policy has no agent {trial.agent!r}.")
-    elif served.wrapped or trial.tool not in {*configuration.tools, *PERMISSION_OF}:
-        return "unsure", _doubt("The tool is not built in, and a replay starts no other server.")
+    elif served.wrapped or not await rehearsal.knows(trial.tool):
+        return "unsure", _doubt("Its tool came from a server or program that is not here now.")
     else:
         now = await rehearsal.judge(trial, without_a_plan=True)
     # The rehearsal's session has read nothing, so it asks what the real one did not have to.

@@ -79,7 +79,7 @@ class Installation:
         if self.lacks_contact:
             yield "MET Norway asks for a contact with each forecast. Add --contact YOUR_EMAIL."
         if "archive-v0" in entry["command"]:
-            yield "This copy is in uv's cache, which gets cleaned. Use `uv tool install`."
+            yield "uv may clean this copy out of its cache. Use `uv tool install`."
 
     def wrap_others(self, environment: Mapping[str, str]) -> Iterator[str]:
         agent = self.policy.agents[self._agent]

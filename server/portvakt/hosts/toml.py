@@ -27,7 +27,14 @@ class TomlDocument:
 
     def set(self, keys: Keys, value: Any) -> None:
         parent = self._at(keys[:-1])
-        if isinstance(value, dict) and (len(keys) > 2 or isinstance(parent, InlineTable)):
+        if isinstance(value, dict) and len(keys) <= 2 and not isinstance(parent, InlineTable):
+            # At the very end, where it comes between no comment and what that is about.
+            for key in reversed(keys):
+                value = {key: value}
+            text = self.text.removesuffix("\n") + "\n\n" if self.text else ""
+            self._document = tomlkit.parse(text + tomlkit.dumps(value))
+            return
+        if isinstance(value, dict):
             inline = tomlkit.inline_table()
             inline.update(value)
             value = inline
@@ -45,6 +52,8 @@ class TomlDocument:
             at = text.find(f"{following}\n") if following else -1
             at = len(text) if at < 0 else at
             self._document = tomlkit.parse(text[:at] + comments + text[at:])
+        elif not before.endswith("\n\n") and self.text.endswith("\n\n"):
+            self._document = tomlkit.parse(self.text.rstrip("\n") + "\n")
 
     def prepend(self, keys: Keys, items: Sequence[Any]) -> None:
         for item in reversed(items):
