@@ -163,7 +163,7 @@ class Endpoint:
             # Only a wrapped tool can mirror its arguments in headers.
             wraps = self._runtime.configuration.offered
             if wraps and isinstance(name, str) and name in usable and isinstance(arguments, dict):
-                schema = usable[name][0].definition()["inputSchema"]
+                schema = usable[name][0].definition().get("inputSchema")
                 return inbound.validate_mcp_param_headers(schema, arguments, visit.headers) or route
         return route
 
@@ -180,7 +180,7 @@ class Endpoint:
                 result = await runner.on_request(exchange, method, params)
                 if method == "tools/call" and (ours := result.get("_meta", {}).get("portvakt")):
                     agent = exchange.visit.identity.session.agent
-                    self._metrics.count_call(agent, params["name"], ours["outcome"])
+                    self._metrics.count_call(agent, frame["params"]["name"], ours["outcome"])
                 return answer | {"result": result}
         except Exception as error:
             return answer | {"error": modern_error_data(error).model_dump(exclude_none=True)}

@@ -65,7 +65,7 @@ class Exchange:
             self._watching.cancel()
 
     def _begin_watching(self) -> None:
-        self.visit.turn.end()
+        self.visit.turn.fall_behind()
         self._watching = asyncio.create_task(self._watch())
 
     async def _watch(self) -> None:
@@ -97,6 +97,7 @@ class Exchange:
     async def _write(self, data: bytes) -> None:
         if not self.is_open:
             return
+        self.visit.turn.end()
         # A host that has stopped reading must not hold up whoever is telling all hosts something.
         with anyio.move_on_after(_STALL_SECONDS) as patience:
             if not self._streaming:
@@ -151,6 +152,7 @@ class Exchange:
     async def progress(
         self, progress: float, total: float | None = None, message: str | None = None
     ) -> None:
+        self.visit.turn.end()  # This is how a held call shows that it only waits.
         if (token := progress_token_from_params(self._params)) is not None:
             told = {"progressToken": token, "progress": progress, "total": total}
             told["message"] = message

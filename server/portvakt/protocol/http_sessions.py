@@ -73,7 +73,8 @@ class Conversation:
             raise NoBackChannelError(method)
         # Random, so that an answer that reaches another replica fits no question there.
         question = os.urandom(12).hex()
-        answer = self._asked[question] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self._asked[question] = answer
         try:
             await exchange.emit(message(method, params) | {"id": question})
             with anyio.move_on_after((opts or {}).get("timeout")):
@@ -117,10 +118,12 @@ class Conversations:
     def get(self, caller: Caller, session_id: str) -> Conversation:
         key = (caller.key, session_id)
         if (conversation := self._kept.get(key)) is None:
-            conversation = self._kept[key] = _resume(caller, session_id)
+            conversation = _resume(caller, session_id)
             conversation.connection.session_id = session_id
-            if len(self._kept) > _MAX_KEPT:
-                del self._kept[next(old for old, it in self._kept.items() if not it.busy)]
+            if len(self._kept) >= _MAX_KEPT:
+                idle = (old for old, it in self._kept.items() if not it.busy)
+                self._kept.pop(next(idle, key), None)
+            self._kept[key] = conversation
         if conversation.ended:
             raise _unknown()
         self._kept.move_to_end(key)
@@ -130,7 +133,7 @@ class Conversations:
 def new_session_id(caller: Caller, revision: str, hello: Json) -> str:
     """`hello` is a valid initialize request's params. Only what we act on fits in a header."""
     client = {name: hello["clientInfo"][name][:_MAX_NAME] for name in ("name", "version")}
-    capabilities = {
+    capabilities: Json = {
         name: {part: offer[part] is True or {} for part in parts if _is_set(offer.get(part))}
         for name, parts in _CAPABILITIES.items()
         if isinstance(offer := hello["capabilities"].get(name), dict)

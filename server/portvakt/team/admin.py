@@ -1,6 +1,8 @@
 """The admin API and the metrics, for an application's back end and for monitoring."""
 
+import json
 import re
+from datetime import datetime
 from functools import partial
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -24,6 +26,7 @@ from portvakt.team.web import VOUCHED, Refusal, bearer, headers_of, read_body
 from portvakt_policies.errors import DeniedError, InvalidError
 from portvakt_policies.vocabulary import Json
 
+# The empty group stands in for the id of a path that has none.
 _ROUTES = [
     (re.compile(PREFIX + it.path.replace("{id}", r"(\w{1,64})") + "()"), it) for it in OPERATIONS
 ]
@@ -100,7 +103,8 @@ class Admin:
             raise Refusal(403, "may_not_decide", str(error)) from None
         except MovedOnError as error:
             raise Refusal(409, "moved_on", str(error)) from None
-        body = result.model_dump_json()
+        # A file's name can hold bytes that are not text, and pydantic would refuse them.
+        body = json.dumps(result.model_dump(), default=datetime.isoformat)
         return Response(body, operation.status, media_type="application/json")
 
     async def _given(self, request: Request, operation: Operation) -> BaseModel:

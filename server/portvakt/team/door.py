@@ -88,11 +88,11 @@ class Door:
     async def _serve(self, visit: Visit) -> None:
         settings = self.runtime.configuration.policy.team
         with visit.share.admitted(settings):
-            visit.body = await read_body(visit.headers, visit.receive, settings)
-            if visit.identity.refusal:
-                raise visit.identity.refusal
             try:
                 await visit.turn.take()
+                visit.body = await read_body(visit.headers, visit.receive, settings)
+                if visit.identity.refusal:
+                    raise visit.identity.refusal
                 await self._endpoint(visit)
             finally:
                 visit.turn.end()

@@ -16,7 +16,7 @@ from portvakt.runtime import Runtime
 from portvakt.store.database import StoreError
 from portvakt.team.door import Door
 from portvakt.team.metrics import Metrics
-from portvakt.team.web import VOUCHED, Headers, Refusal, headers_of
+from portvakt.team.web import LOOPBACK_NAMES, VOUCHED, Headers, Refusal, headers_of
 from portvakt_policies.errors import UnavailableError
 from portvakt_policies.sections.team import Team
 
@@ -24,7 +24,6 @@ logger = logging.getLogger(__name__)
 
 METADATA = "/.well-known/oauth-protected-resource"
 _PROBES = ("/healthz", "/readyz")
-_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 _READY_SECONDS = 2
 _Page = Callable[[Headers], Awaitable[Response]]
 
@@ -104,7 +103,7 @@ class Front:
     def _check_host(self, headers: Headers, path: str, settings: Team) -> None:
         """A page can point a name of its own at this address (DNS rebinding)."""
         name = _name_in(headers.get("host", ""))
-        if name in _LOOPBACK_NAMES or name == self._own_name:
+        if name in LOOPBACK_NAMES or name == self._own_name:
             return
         named = (_name_in(urlsplit(settings.public_url or "").netloc), *settings.hosts)
         if name and name in map(str.lower, named):

@@ -52,7 +52,7 @@ def listen(address: str, settings: Team) -> tuple[socket.socket, str]:
     try:
         listening = socket.create_server((host, int(port)), family=family, backlog=_BACKLOG)
     except OSError as error:
-        why = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+        why = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise SetupError(f"Cannot listen on {address}: {why}. Choose another address.") from None
     name = f"[{host}]" if ":" in host else host
     return listening, f"http{'s' if settings.tls else ''}://{name}:{listening.getsockname()[1]}"
@@ -90,6 +90,12 @@ class Listener(uvicorn.Server):
             )
         )
 
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().shutdown(sockets)
+        # Calls that outlasted the grace period are cancelled, and each has that to record.
+        if late := self.server_state.tasks:
+            await asyncio.wait(late, timeout=2)
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Uvicorn would raise the signal again, before the log has been synced."""
@@ -112,7 +118,7 @@ class _Connection(HttpToolsProtocol):
         with suppress(OSError):
             transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.held[self] = None
-        self._expect_headers()
+        self._close_unless_heard()
         if len(self.held) > self.most:
             spare = next(it for it in self.held if not it._serves_a_known_caller())
             del self.held[spare]
@@ -120,7 +126,7 @@ class _Connection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.held.pop(self, None)
-        self._stop_expecting()
+        self._cancel_deadline()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes | memoryview) -> None:
@@ -131,13 +137,13 @@ class _Connection(HttpToolsProtocol):
             if self._header_bytes > MAX_HEADER_BYTES:
                 self.send_400_response("The request's headers are over 64 KiB.")
             elif self._deadline is None:
-                self._expect_headers()
+                self._close_unless_heard()
 
     def on_headers_complete(self) -> None:
         if len(self.url) + sum(len(a) + len(b) for a, b in self.headers) > MAX_HEADER_BYTES:
             raise ValueError("The headers are too large.")  # The parser answers 400.
         self._header_bytes = None
-        self._stop_expecting()
+        self._cancel_deadline()
         if self in self.held:
             self.held[self] = self.held.pop(self)
         super().on_headers_complete()
@@ -146,14 +152,20 @@ class _Connection(HttpToolsProtocol):
         self._header_bytes = 0
         super().on_message_complete()
 
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        if self._header_bytes is None and self.cycle.response_complete:
+            self._close_unless_heard()  # The rest of a refused body is not waited for for ever.
+
     def _serves_a_known_caller(self) -> bool:
         cycle = self.cycle
         return bool(cycle and not cycle.response_complete and cycle.scope.get(VOUCHED))
 
-    def _expect_headers(self) -> None:
+    def _close_unless_heard(self) -> None:
+        self._cancel_deadline()
         self._deadline = self.loop.call_later(self.read_timeout, self.transport.close)
 
-    def _stop_expecting(self) -> None:
+    def _cancel_deadline(self) -> None:
         if self._deadline is not None:
             self._deadline.cancel()
             self._deadline = None

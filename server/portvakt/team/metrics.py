@@ -39,8 +39,6 @@ class Metrics:
         self._actions = Gauge(
             "portvakt_actions", "Unfinished actions, on all replicas.", ["state"], registry=registry
         )
-        at_work = Gauge("portvakt_requests_at_work", "Requests being served.", registry=registry)
-        at_work.set_function(lambda: runtime.ledger.in_flight)
 
     def count_request(self, path: str, status: int, seconds: float) -> None:
         self._requests(path, status).inc()

@@ -29,8 +29,7 @@ SKEW_SECONDS = 10
 _MAX_DOCUMENT = 1 << 20
 _MAX_REMEMBERED = 4096
 # No HMAC, whose secret would be the published key, and no `none` (RFC 8725, 3.1).
-_ALGORITHMS = (*(kind + size for kind in ("RS", "PS", "ES") for size in ("256", "384", "512")),)
-_ALGORITHMS += ("EdDSA",)
+_ALGORITHMS = ("EdDSA", *(f"{kind}S{size}" for kind in "RPE" for size in (256, 384, 512)))
 
 
 class BadTokenError(DeniedError):
@@ -66,7 +65,8 @@ class Provider:
 
     def client(self) -> httpx2.AsyncClient:
         """For the provider's other endpoints. Use it in an `async with`."""
-        return httpx2.AsyncClient(verify=self._trust, timeout=FETCH_SECONDS)
+        by_proxy = self.issuer.startswith("https:")  # Plain HTTP must stay on this machine.
+        return httpx2.AsyncClient(verify=self._trust, timeout=FETCH_SECONDS, trust_env=by_proxy)
 
     async def metadata(self) -> Json:
         await self._keep_current()

@@ -23,7 +23,9 @@ class Error(BaseModel):
 
 
 def description() -> Json:
-    models = dict.fromkeys([Error, *(it for op in OPERATIONS for it in (op.takes, op.gives))])
+    models: list[type[BaseModel]] = [Error]
+    for operation in OPERATIONS:
+        models += (operation.takes, operation.gives)
     _, listed = models_json_schema(
         [(model, "validation") for model in models], ref_template=_SCHEMAS + "{model}"
     )

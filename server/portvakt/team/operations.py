@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
 
 from portvakt.actions import action as actions
 from portvakt.actions import decisions, views
@@ -55,6 +55,13 @@ class ApprovalPage(Page):
 class Decision(Given):
     approver: Text = Field(description="Who decided, named as tokens name their users.")
     groups: Texts = Field(default=[], description="That person's groups, for `group:NAME` rules.")
+
+    @field_validator("approver")
+    @classmethod
+    def _is_a_person(cls, name: str) -> str:
+        if name.casefold().startswith("group:"):
+            raise ValueError("name the person here, and the group in groups")
+        return name
 
 
 class Rejection(Decision):

@@ -9,8 +9,8 @@ from portvakt.store.ledger import Ledger
 from portvakt.team.web import Refusal
 from portvakt_policies.sections.team import Team
 
-TURNS = 16
-"""How many of one caller's requests are worked on at once."""
+TURNS = 32
+"""How many of one caller's requests are worked on at once: fewer than anyio has threads."""
 _SWEEP_SECONDS = 60
 
 
@@ -85,22 +85,29 @@ class Share:
 class Turn:
     """A request's time at work. One that only waits, for a person or a stream, ends it early."""
 
-    __slots__ = ("_held", "_ledger", "_share")
+    __slots__ = ("_counted", "_held", "_ledger", "_share")
 
     def __init__(self, share: Share, ledger: Ledger) -> None:
-        self._share, self._ledger, self._held = share, ledger, False
+        self._share, self._ledger = share, ledger
+        self._held = self._counted = False
 
     async def take(self) -> None:
         await self._share.turns.acquire()
-        self._held = True
+        self._held = self._counted = True
         self._ledger.in_flight += 1
         # Lets the requests that came in with this one be counted, so that they share a commit.
         await asyncio.sleep(0)
 
+    def fall_behind(self) -> None:
+        """It is slow, so no commit should wait for it."""
+        if self._counted:
+            self._counted = False
+            self._ledger.in_flight -= 1
+
     def end(self) -> None:
+        self.fall_behind()
         if self._held:
             self._held = False
-            self._ledger.in_flight -= 1
             self._share.turns.release()
 
 

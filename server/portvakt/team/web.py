@@ -12,6 +12,7 @@ from portvakt_policies.errors import PortvaktError
 from portvakt_policies.sections.team import Team
 
 Headers = dict[str, str]
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 VOUCHED = "portvakt.vouched"
 """Set in a request's scope once its credentials are found good."""
 
