@@ -6,7 +6,7 @@ import shlex
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 
-from portvakt.store.database import Transaction
+from portvakt.store.database import Database, Transaction
 from portvakt.store.locks import Locks
 
 
@@ -26,14 +26,15 @@ class Deployment:
         identity = [self.policy, sorted(self.folders), self.wrapped, sorted(self.addresses.items())]
         return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
 
+    @property
+    def variables(self) -> dict[str, str]:
+        """The addresses that the environment gives."""
+        return {name: address for name, address in self.addresses.items() if name.isupper()}
+
     def worker_command(self) -> str:
         if self.wrapped:
             return shlex.join(["portvakt", "wrap", "--policy", self.policy, "--", *self.wrapped])
-        variables = [
-            f"{name}={shlex.quote(it)}"
-            for name, it in self.addresses.items()
-            if name.isupper() and it
-        ]
+        variables = [f"{name}={shlex.quote(it)}" for name, it in self.variables.items() if it]
         worker = ["portvakt", "worker", "--once", "--policy", self.policy, *self.folders]
         return " ".join([*variables, shlex.join(worker)])
 
@@ -69,6 +70,14 @@ def stored(transaction: Transaction, deployment_id: str) -> Deployment:
 def processes_of(transaction: Transaction, deployment_id: str) -> list[str]:
     rows = transaction.rows("SELECT id FROM processes WHERE deployment = ?", (deployment_id,))
     return [process for (process,) in rows]
+
+
+def missing_worker(database: Database, deployment_id: str) -> str | None:
+    """The command that would carry out a deployment's actions, if no process of it is running."""
+    processes = database.read(lambda transaction: processes_of(transaction, deployment_id))
+    if any(is_alive(Locks(database), process) for process in processes):
+        return None
+    return database.read(lambda transaction: stored(transaction, deployment_id)).worker_command()
 
 
 def is_alive(locks: Locks, process: str) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from anyio.abc import TaskGroup
 
 from portvakt import deployment, webhooks
 from portvakt.actions import action as actions
-from portvakt.actions import erasure, grants, views
+from portvakt.actions import decisions, erasure, grants, views
 from portvakt.actions.action import Action, Stage
 from portvakt.acts import record_act
 from portvakt.anomalies import alerts
@@ -21,7 +22,7 @@ from portvakt.audit.errors import DamagedLogError
 from portvakt.audit.record import new_call_id
 from portvakt.configuration import Configuration
 from portvakt.middleware.resume import advance
-from portvakt.sessions import memory, seen
+from portvakt.sessions import memory, seen, tokens
 from portvakt.store.database import Transaction
 from portvakt_policies.errors import PortvaktError, SetupError
 
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _RECONCILE_SECONDS = 30
+# A long outbox, released at once, must not open a connection for every message.
+_TARGETS_AT_ONCE = 16
 _WEBHOOK_FIELDS = (
     "id",
     "agent",
@@ -48,6 +51,8 @@ class Housekeeping:
     def __init__(self, runtime: "Runtime") -> None:
         self._runtime = runtime
         self._next_try: dict[str, float] = {}
+        self._busy: set[str] = set()
+        self._at_once = anyio.Semaphore(_TARGETS_AT_ONCE)
         self._policy_stamp = self._stamp_policy()
 
     async def begin(self) -> None:
@@ -108,30 +113,46 @@ class Housekeeping:
             record_act(transaction, "policy.load", "", body)
 
     async def due_actions(self) -> list[Action]:
-        runtime = self._runtime
-        due = await runtime.ledger.read(
-            lambda transaction: actions.select(
+        """This deployment's actions that are due, expired or perhaps interrupted, oldest first."""
+
+        def find(transaction: Transaction) -> list[Action]:
+            now = transaction.now
+            found = actions.select(
                 transaction,
                 "finished IS NULL AND deployment = ?"
-                " AND (due <= ? OR state IN ('running', 'unknown'))"
+                " AND (due <= ? OR state IN ('running', 'unknown') OR approver IS NOT NULL)"
                 " AND (state != 'staged' OR NOT EXISTS"
                 " (SELECT 1 FROM freezes WHERE freezes.agent IN ('*', actions.agent)))",
-                (runtime.configuration.deployment.id, transaction.now),
+                (self._runtime.configuration.deployment.id, now),
             )
-        )
-        return sorted(due, key=lambda action: action.number)
+            return [
+                it
+                for it in found
+                if it.state not in actions.WAITING or it.is_due(now) or it.has_expired(now)
+            ]
+
+        return sorted(await self._runtime.ledger.read(find), key=lambda action: action.number)
 
     async def _advance_actions(self) -> None:
-        runtime = self._runtime
         now = time.monotonic()
         self._next_try = {key: then for key, then in self._next_try.items() if then > now}
+        lanes: defaultdict[str, list[Action]] = defaultdict(list)
         for action in await self.due_actions():
             if action.id not in self._next_try:
-                runtime.start_soon(self._advance, action)
+                lanes[min(action.details.targets, default=action.id)].append(action)
+        for target, lane in lanes.items():
+            if target not in self._busy:
+                self._busy.add(target)
+                self._runtime.start_soon(self._work_through, target, lane)
 
-    async def _advance(self, action: Action) -> None:
-        if await advance(self._runtime, action) and action.state is Stage.UNKNOWN:
-            self._next_try[action.id] = time.monotonic() + _RECONCILE_SECONDS
+    async def _work_through(self, target: str, lane: list[Action]) -> None:
+        try:
+            async with self._at_once:
+                for action in lane:
+                    if await advance(self._runtime, action) and action.state is Stage.UNKNOWN:
+                        self._next_try[action.id] = time.monotonic() + _RECONCILE_SECONDS
+        finally:
+            self._busy.remove(target)
 
     async def _spread_news(self) -> None:
         runtime = self._runtime
@@ -176,7 +197,15 @@ class Housekeeping:
 
     async def _prune(self) -> None:
         runtime = self._runtime
-        for prune in (erasure.prune, grants.prune, seen.prune, memory.prune, alerts.prune):
+        for prune in (
+            decisions.lapse_expired,
+            tokens.end_expired,
+            erasure.prune,
+            grants.prune,
+            seen.prune,
+            memory.prune,
+            alerts.prune,
+        ):
             await runtime.ledger.commit(prune, slow=True)
         ours = runtime.configuration.deployment.id
         for process in await runtime.ledger.read(lambda t: deployment.processes_of(t, ours)):

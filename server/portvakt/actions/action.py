@@ -29,11 +29,12 @@ _NEXT = {
     Stage.HELD: {Stage.STAGED, Stage.REJECTED, Stage.LAPSED, Stage.CANCELLED},
     Stage.STAGED: {Stage.RUNNING, Stage.HELD, Stage.LAPSED, Stage.CANCELLED},
     Stage.RUNNING: {Stage.DONE, Stage.FAILED, Stage.UNKNOWN, Stage.STAGED},
-    Stage.UNKNOWN: {Stage.DONE, Stage.FAILED},
+    Stage.UNKNOWN: {Stage.DONE, Stage.FAILED, Stage.STAGED},
     Stage.DONE: {Stage.UNDONE},
 }
 WAITING = (Stage.HELD, Stage.STAGED)
 UNFINISHED = (*WAITING, Stage.RUNNING, Stage.UNKNOWN)
+_MISHAPS = (Stage.UNKNOWN, Stage.FAILED, Stage.LAPSED)
 _IN_THE_LOG = {Stage.HELD: "pending", Stage.REJECTED: "denied"}
 
 
@@ -70,7 +71,18 @@ class Details:
     """Why it ended as it did."""
     reply: Json | None = None
     """The result, kept for an agent that is no longer waiting."""
+    source: str = ""
+    """Where the text of that result came from."""
     told: bool = False
+    """Whether the agent knows that it lapsed."""
+    run_by: float = 0
+    """When its approval expires."""
+    postponed: int = 0
+    """How often its back end has been found unreachable."""
+    reruns: int = 0
+    """How often it has been interrupted, and shown to have had no effect."""
+    last_number: int = 0
+    """The newest action's number when this one finished. Unlike the clock, it never goes back."""
     ticket: str = ""
     """Makes the host's answer to one question good once."""
     asked: float = 0
@@ -117,6 +129,22 @@ class Action:
     def lock_names(self) -> list[str]:
         return [f"action:{self.id}", *self.details.targets]
 
+    @property
+    def is_erased(self) -> bool:
+        return not self.fingerprint
+
+    def is_due(self, now: float) -> bool:
+        """Whether it is staged, and its wait is over."""
+        # An approval ends the wait, even if the clock has been set back since.
+        approved = self.approver is not None and not self.details.postponed
+        return self.state is Stage.STAGED and (approved or (self.due or 0) <= now)
+
+    def has_expired(self, now: float) -> bool:
+        """Whether its question, or its approval, has waited too long."""
+        if self.state is Stage.HELD:
+            return (self.due or 0) <= now
+        return self.state is Stage.STAGED and 0 < self.details.run_by <= now
+
 
 _COLUMNS = [column.name for column in fields(Action)]
 _DETAILS = [column.name for column in fields(Details)]
@@ -155,8 +183,22 @@ def unfinished(transaction: Transaction) -> list[Action]:
     return sorted(select(transaction, "finished IS NULL"), key=lambda action: action.number)
 
 
+def recent_mishaps(transaction: Transaction, seconds: float) -> list[Action]:
+    """Calls that were let through, and then came to nothing, perhaps with no agent there to see."""
+    ended = select(
+        transaction,
+        "number > ? AND state IN ('failed', 'lapsed') AND finished > ? ORDER BY number",
+        (_last_number(transaction) - 1000, transaction.now - seconds),
+    )
+    return [it for it in ended if it.details.waited and (it.approver or not it.details.was_held)]
+
+
+def _last_number(transaction: Transaction) -> int:
+    return int(transaction.rows("SELECT coalesce(max(number), 0) FROM actions")[0][0])
+
+
 def insert(transaction: Transaction, action: Action, body: Json) -> None:
-    action.number = transaction.rows("SELECT coalesce(max(number), 0) + 1 FROM actions")[0][0]
+    action.number = _last_number(transaction) + 1
     values = [getattr(action, name) for name in _COLUMNS[:-1]]
     values[2] = action.state.value
     transaction.run(_INSERT, [*values, _stored_details(action)])
@@ -190,11 +232,15 @@ def step(transaction: Transaction, action: Action, to: Stage, event: str, body: 
         raise MovedOnError(
             f"Call {action.id} is already {before}. {action.details.message}".strip()
         )
-    action.state = to
-    if to not in UNFINISHED:
-        action.finished = action.finished or transaction.now
-    if action.details.waited and to not in (*WAITING, Stage.RUNNING):
-        transaction.run("DELETE FROM action_arguments WHERE action = ?", (action.id,))
+    # An answer to the question as it stood must not count for one that is asked later.
+    action.state, action.details.ticket = to, ""
+    if to not in UNFINISHED and action.finished is None:
+        action.finished = transaction.now
+        if action.details.waited:
+            action.details.last_number = _last_number(transaction)
+            transaction.run("DELETE FROM action_arguments WHERE action = ?", (action.id,))
+    if to in (Stage.STAGED, Stage.FAILED):
+        transaction.run("DELETE FROM snapshots WHERE action = ?", (action.id,))
     save(transaction, action, before)
     record(transaction, action, event, body)
     return action
@@ -210,7 +256,8 @@ def record(transaction: Transaction, action: Action, event: str, body: Json) -> 
         )
     )
     news = "approved" if body.get("decision") == "approved" else action.state.value
-    if action.details.was_held and event != "undo" and news not in (Stage.STAGED, Stage.RUNNING):
+    noteworthy = action.details.was_held or (action.details.waited and action.state in _MISHAPS)
+    if noteworthy and event != "undo" and news not in (Stage.STAGED, Stage.RUNNING):
         transaction.run(
             "INSERT INTO action_events VALUES (?, ?, ?, ?)",
             (action.id, action.deployment, news, transaction.now),

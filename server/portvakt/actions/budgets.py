@@ -13,7 +13,10 @@ _SHARES = (
     "SELECT amount, state = 'done', coalesce(finished, ?) > ?, order_key, session FROM actions"
     " WHERE payee IS NOT NULL AND state IN ('staged', 'running', 'unknown', 'done')"
     " AND currency = ? AND id != ?"
+    # Approved calls that do not all fit take their turns: each is checked again as it starts.
+    " AND NOT (state = 'staged' AND approver IS NOT NULL AND number > ?)"
 )
+_NOT_YET_STORED = 2**62
 
 
 def set_share(action: Action, money: Money) -> None:
@@ -25,14 +28,14 @@ def set_share(action: Action, money: Money) -> None:
 
 def spent(transaction: Transaction, action: Action, money: Money) -> dict[str, Decimal]:
     """What counts against each budget scope, this action aside."""
-    common = (transaction.now, transaction.now - _DAY, action.currency, action.id)
+    now, turn = transaction.now, action.number or _NOT_YET_STORED
+    common = (now, now - _DAY, action.currency, action.id, turn)
     to_payee = transaction.rows(f"{_SHARES} AND payee = ?", (*common, action.payee))
     by_agent = transaction.rows(
-        f"{_SHARES} AND agent = ? AND created > ?",
+        f"{_SHARES} AND agent = ? AND created > ? AND (finished IS NULL OR finished > ?)",
         # Held calls can run days after they were made.
-        (*common, action.agent, transaction.now - 30 * _DAY),
+        (*common, action.agent, now - 30 * _DAY, now - _DAY),
     )
-    by_agent = [row for row in by_agent if row[2]]
     return {
         "order": _total(
             [row for row in to_payee if row[3] == action.order_key], money.paid_on_order

@@ -38,21 +38,20 @@ def approve(
 ) -> list[Action]:
     """Approve a held call. Returns it, then the other held calls that its grant answers."""
     action = _held(transaction, action_id, approver)
+    approved = [_approve(transaction, action, approver, [])]
     if reach is None:
-        return [_approve(transaction, action, approver, [])]
+        return approved
     grants.add(transaction, action, reach, approver.name)
-    others = actions.select(
+    for other in actions.select(
         transaction,
-        "finished IS NULL AND deployment = ? AND state = 'held' AND tool = ? AND id != ?"
-        " AND due > ? ORDER BY number",
-        (action.deployment, action.tool, action.id, transaction.now),
-    )
-    approved = []
-    for held in (action, *others):
-        used, remaining = grants.answer(transaction, held, held.questions)
-        if held is action or not (remaining or objection(held, approver)):
+        "finished IS NULL AND deployment = ? AND state = 'held' AND tool = ? AND due > ?"
+        " ORDER BY number",
+        (action.deployment, action.tool, transaction.now),
+    ):
+        used, remaining = grants.answer(transaction, other, other.questions, other.terms)
+        if not (remaining or objection(other, approver)):
             grants.spend(transaction, used)
-            approved.append(_approve(transaction, held, approver, used))
+            approved.append(_approve(transaction, other, approver, used))
     return approved
 
 
@@ -60,6 +59,8 @@ def _approve(
     transaction: Transaction, action: Action, approver: Approver, used: list[str]
 ) -> Action:
     action.approver, action.due = approver.name, transaction.now
+    action.details.run_by = transaction.now + action.terms.expire_after
+    action.details.postponed, action.details.message = 0, ""
     body = decided(approver, "approved") | ({"grants": used} if used else {})
     return actions.step(transaction, action, Stage.STAGED, "decision", body)
 
@@ -67,9 +68,9 @@ def _approve(
 def reject(transaction: Transaction, action_id: str, approver: Approver, reason: str) -> Action:
     action = _held(transaction, action_id, approver)
     action.approver = approver.name
-    action.details.message = (
-        f"A person rejected it. Their reason: {reason.rstrip('. ') or 'none given'}."
-    )
+    given = reason.strip() or "none given"
+    stop = "" if given.endswith((".", "!", "?")) else "."
+    action.details.message = f"A person rejected it. Their reason: {given}{stop}"
     body = decided(approver, "rejected") | {"note": reason}
     return actions.step(transaction, action, Stage.REJECTED, "decision", body)
 
@@ -96,6 +97,7 @@ def settle(transaction: Transaction, action_id: str, approver: Approver, happene
     if why := objection(action, approver):
         raise DeniedError(why)
     action.details.message = f"A person found that it {'did' if happened else 'did not'} happen."
+    action.details.reply = None
     to = Stage.DONE if happened else Stage.FAILED
     return actions.step(transaction, action, to, "outcome", decided(approver, "settled"))
 
@@ -105,12 +107,29 @@ def lapse(transaction: Transaction, action: Action, why: str) -> Action:
     return actions.step(transaction, action, Stage.LAPSED, "outcome", {"message": why})
 
 
+def lapse_expired(transaction: Transaction) -> None:
+    """In every deployment, since one whose policy has changed may never run again."""
+    for action in actions.unfinished(transaction):
+        if action.has_expired(transaction.now):
+            expire(transaction, action)
+
+
+def expire(transaction: Transaction, action: Action) -> None:
+    if action.state is Stage.HELD:
+        lapse(transaction, action, "It expired before anybody decided on it.")
+    else:
+        why = f"Its approval expired before it could run. {action.details.message}"
+        lapse(transaction, action, why.strip())
+
+
 def _held(transaction: Transaction, action_id: str, approver: Approver) -> Action:
     action = actions.get(transaction, action_id)
     if action.state is not Stage.HELD:
         state = "approved" if action.state is Stage.STAGED and action.approver else action.state
-        raise MovedOnError(f"Call {action.id} is not held: it is {state}.")
-    if action.due is not None and action.due <= transaction.now:
+        advice = f"`portvakt undo {action.id}` cancels it." if action.state is Stage.STAGED else ""
+        why = advice or action.details.message
+        raise MovedOnError(f"Call {action.id} is not held: it is {state}. {why}".strip())
+    if action.has_expired(transaction.now):
         raise MovedOnError(f"Call {action.id} has expired. The agent has to ask again.")
     if why := objection(action, approver):
         raise DeniedError(why)

@@ -24,25 +24,31 @@ def joins(transaction: Transaction, earlier: Action) -> bool:
     # Once the agent knows that a question lapsed, it has to be able to ask it anew.
     if earlier.state is Stage.LAPSED and earlier.details.told:
         return False
-    if transaction.now - earlier.finished >= REPEAT_SECONDS:
+    if abs(transaction.now - earlier.finished) >= REPEAT_SECONDS:
         return False
     changed_since = transaction.row(
-        "SELECT 1 FROM actions WHERE session = ? AND number > ? AND created >= ?"
-        " AND effect NOT IN ('read', 'fetch') AND state NOT IN ('held', 'rejected', 'lapsed')",
-        (earlier.session, earlier.number, earlier.finished),
+        "SELECT 1 FROM actions WHERE session = ? AND number > ? AND effect NOT IN ('read', 'fetch')"
+        " AND state NOT IN ('held', 'rejected', 'lapsed', 'failed') LIMIT 1",
+        (earlier.session, earlier.details.last_number),
     )
     return changed_since is None
 
 
 def would_double(transaction: Transaction, action: Action) -> str:
-    """The first recent call that this one would send, pay or, for all we know, do again."""
+    """The first call that this one would send or pay again, or, for all we know, do again."""
     if action.effect in (Effect.READ, Effect.FETCH):
         return ""
-    sends = action.effect in (Effect.MESSAGE, Effect.MONEY)
-    states = "'staged', 'running', 'unknown', 'done'" if sends else "'unknown'"
+    twice = "state = 'unknown'"
+    values: list[object] = [action.fingerprint]
+    if action.effect in (Effect.MESSAGE, Effect.MONEY):
+        # A call that a person approved counts from when it ran.
+        twice += (
+            " OR state IN ('staged', 'running', 'done')"
+            " AND (created > ? OR approver IS NOT NULL AND finished > ?)"
+        )
+        values += [transaction.now - REPEAT_SECONDS] * 2
     row = transaction.row(
-        f"SELECT id FROM actions WHERE fingerprint = ? AND state IN ({states}) AND created > ?"
-        " ORDER BY number LIMIT 1",
-        (action.fingerprint, transaction.now - REPEAT_SECONDS),
+        f"SELECT id FROM actions WHERE fingerprint = ? AND ({twice}) ORDER BY number LIMIT 1",
+        values,
     )
     return row[0] if row else ""

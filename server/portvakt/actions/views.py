@@ -48,13 +48,16 @@ def view(action: Action) -> Json:
 def describe(action: Action) -> str:
     """The whole question as inert text. Only our own lines begin at the margin."""
     details = action.details
+    user = f" for {details.on_behalf_of}" if details.on_behalf_of else ""
     customer = f", customer {action.customer}" if action.customer else ""
+    # A run of spaces could push words to the start of a wrapped line.
+    reason = " ".join(inert_line(details.reason).split()) or "(none given)"
     lines = [
         f"What: {details.summary}",
-        f"Who: agent {action.agent}{customer}, with {action.tool} (call {action.id})",
+        f"Who: agent {action.agent}{user}{customer}, with {action.tool} (call {action.id})",
         f"Risk: {risk(action)}; it {'can' if details.undoable else 'cannot'} be undone afterwards",
         *(f"Why it is held: {q.why} {q.origin}".strip() + f" [{q.rule}]" for q in action.questions),
-        f"The agent's own reason, unchecked: {details.reason or '(none given)'}",
+        f"The agent's own reason, unchecked: {reason}",
         *(
             f"Read lately: {read['source']} ({read['trust']}"
             + (", SUSPECTED INJECTION)" if read["suspicious"] else ")")

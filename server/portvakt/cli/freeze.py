@@ -29,6 +29,8 @@ def unfreeze(agent: str) -> None:
     with State() as state:
         state.change(lambda transaction: freezes.unfreeze(transaction, agent, by=os_user()))
         _report(state)
+        if state.read(lambda transaction: freezes.is_frozen(transaction, agent)):
+            raise click.ClickException("All are frozen. `portvakt unfreeze` alone lifts that.")
 
 
 def _report(state: State) -> None:

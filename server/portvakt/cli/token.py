@@ -17,7 +17,7 @@ def token() -> None:
 @click.option("--agent", required=True, metavar="NAME")
 @click.option("--user", metavar="NAME", help="The person on whose behalf the agent acts.")
 @customer_option
-@click.option("--ttl", type=Duration(), default="30m", show_default=True)
+@click.option("--ttl", type=Duration(), help="30m, unless the policy's longest is shorter.")
 @click.option("--policy", metavar="NAME|FILE", help="Check the request against this policy.")
 @click.option("--permission", "permissions", multiple=True, help="Allow only these. Repeatable.")
 @click.option("--to", "destinations", multiple=True, help="An address or host that the user named.")
@@ -25,7 +25,7 @@ def issue(
     agent: str,
     user: str | None,
     customer: str | None,
-    ttl: float,
+    ttl: float | None,
     policy: str | None,
     permissions: tuple[str, ...],
     destinations: tuple[str, ...],
@@ -34,14 +34,17 @@ def issue(
     from portvakt_policies.loading import load_policy
     from portvakt_policies.tokens import check_token_request
 
-    check_token_request(load_policy(policy).policy if policy else None, agent, ttl, permissions)
+    rules = load_policy(policy).policy if policy else None
+    usual = min(tokens.DEFAULT_TTL, rules.sessions.max_ttl) if rules else tokens.DEFAULT_TTL
+    life = usual if ttl is None else ttl
+    check_token_request(rules, agent, life, permissions)
     with State() as state:
         issued = state.change(
             lambda transaction: tokens.issue(
                 transaction,
                 by=os_user(),
                 agent=agent,
-                ttl=ttl,
+                ttl=life,
                 user=user,
                 customer=customer,
                 permissions=permissions or None,

@@ -23,8 +23,9 @@ from portvakt_tools.contract import Result
 
 logger = logging.getLogger(__name__)
 
-RETRY_SECONDS = 60
-RETRY_FOR_SECONDS = 4 * 24 * 3600
+FIRST_PAUSE_SECONDS = 2
+_LONGEST_PAUSE_SECONDS = 15 * 60
+_MOST_TRIES = 300  # About three days.
 UNKNOWN_ADVICE = "It may or may not have happened. Do not repeat it; tell the user."
 _LARGE_RESULT = 200_000
 _CAN_LEAVE_TEXT = (Effect.WRITE, Effect.MESSAGE, Effect.DEPLOY, Effect.IRREVERSIBLE)
@@ -102,20 +103,21 @@ async def _finish(call: Call, running: Action, outcome: Tagged | PortvaktError) 
 
     def conclude(transaction: Transaction) -> None:
         action = actions.get(transaction, running.id)
+        if action.is_erased:
+            # Its customer was erased while it ran, and the result must not bring them back.
+            actions.step(transaction, action, to, "outcome", {})
+            return
         details = action.details
         details.message = message
         details.customers = sorted({*details.customers, *tagged.result.customers})
         if tagged.result.receipt:
             details.receipt = (details.receipt or {}) | tagged.result.receipt
-        if to is Stage.FAILED:
-            transaction.run("DELETE FROM snapshots WHERE action = ?", (action.id,))
-        if isinstance(error, UnavailableError) and may_retry(action, transaction.now):
-            action.due = transaction.now + RETRY_SECONDS
+        if isinstance(error, UnavailableError) and postpone(action, transaction.now):
             actions.step(transaction, action, Stage.STAGED, "outcome", body)
             return
         trust = take_in(transaction, call, tagged)
         if details.waited:
-            details.reply = asdict(reply)
+            details.reply, details.source = asdict(reply), tagged.source
         if action.state is not to:
             actions.step(transaction, action, to, "outcome", body | trust)
 
@@ -128,5 +130,11 @@ async def _finish(call: Call, running: Action, outcome: Tagged | PortvaktError) 
     return reply
 
 
-def may_retry(action: Action, now: float) -> bool:
-    return action.details.waited and now - action.created < RETRY_FOR_SECONDS
+def postpone(action: Action, now: float) -> bool:
+    """Set a later time for an action whose back end is down. False if it gets no other try."""
+    details = action.details
+    if not details.waited or details.postponed >= _MOST_TRIES:
+        return False
+    action.due = now + min(FIRST_PAUSE_SECONDS * 2**details.postponed, _LONGEST_PAUSE_SECONDS)
+    details.postponed += 1
+    return True

@@ -1,6 +1,7 @@
 """Waiting for a person, and telling the agent where its action stands."""
 
 import time
+from asyncio import Task
 from dataclasses import replace
 
 import anyio
@@ -14,9 +15,11 @@ from portvakt.middleware.act import UNKNOWN_ADVICE
 from portvakt.middleware.call import Call, Reply
 from portvakt.middleware.record import record
 from portvakt.middleware.resume import advance
+from portvakt.middleware.tag import Tagged
 from portvakt.store.database import Transaction
 from portvakt_policies.errors import InvalidError
 from portvakt_policies.vocabulary import Trust
+from portvakt_tools.contract import Result
 
 _POLL_SECONDS = 0.1
 _PROGRESS_SECONDS = 2
@@ -32,7 +35,7 @@ async def joined(call: Call, mark: str) -> Action | None:
         if call.tool is not CHECK_APPROVAL:
             earlier = repeats.latest(transaction, mark)
             return earlier if earlier and repeats.joins(transaction, earlier) else None
-        named = actions.find(transaction, call.arguments.id.strip())
+        named = actions.find(transaction, call.arguments.id.strip().lower())
         if named is None or named.session != call.session.id:
             raise InvalidError("id: this session has no such call. Use the id from its reply.")
         return named
@@ -45,66 +48,85 @@ async def await_outcome(call: Call, action: Action) -> Reply:
     waiting = call.runtime.waiting
     waiting[action.id] = call.request
     try:
-        reply = await _outcome(call, action)
+        reply, action = await _outcome(call, action)
     finally:
         if waiting.get(action.id) is call.request:
             del waiting[action.id]
         if action.id != call.id:
-            call.rule = "joined"
             with anyio.CancelScope(shield=True):
-                await record(call, reply, {"joined": action.id})
-            call.recorded = True
+                await _record_joining(call, action, reply)
     return reply
 
 
-async def _outcome(call: Call, action: Action) -> Reply:
-    host, runtime = call.request.host, call.runtime
+async def _record_joining(call: Call, action: Action, reply: Reply) -> None:
+    """A kept result may be collected days after it ran, so the session takes it in anew."""
+    customers = tuple(action.details.customers)
+    marked = Result(reply.text, trust=Trust.OWN, masked=True, customers=customers)
+    tagged = Tagged(call, marked, reply.outcome)
+    tagged.reply, tagged.source = reply, action.details.source or action.tool
+    call.rule = "joined"
+    await record(call, reply, {"joined": action.id}, tagged)
+    call.recorded = True
+
+
+async def _outcome(call: Call, action: Action) -> tuple[Reply, Action]:
+    host = call.request.host
     dialog = None
     if host is not None and call.tool is not CHECK_APPROVAL and elicit.may_ask(call, action):
         if host.asks == "live":
-            dialog = runtime.dialogs.open(call, host, action)
+            dialog = call.runtime.dialogs.open(call, host, action)
         elif host.answered is not None:
             await elicit.take_answer(call, action, *host.answered)
         else:
             question = (await elicit.issue_ticket(call, action), elicit.form_for(action))
-            return replace(_report(call, action, 0), question=question)
+            return replace(_report(call, action, 0), question=question), action
+    action, now = await _wait(call, action.id, dialog)
+    if action.state is Stage.LAPSED and not action.details.told:
+        await call.ledger.commit(lambda transaction: _note_told(transaction, action.id))
+    return _report(call, action, now), action
+
+
+def _note_told(transaction: Transaction, action_id: str) -> None:
+    action = actions.get(transaction, action_id)
+    action.details.told = True
+    actions.save(transaction, action, action.state)
+
+
+async def _wait(call: Call, action_id: str, dialog: "Task[None] | None") -> tuple[Action, float]:
+    """Until the action is over or staged for later, or the call has waited long enough."""
+    host, runtime = call.request.host, call.runtime
     started = time.monotonic()
     next_progress = 0.0
     announced = False
+    pushed: set[tuple[Stage, float | None]] = set()
+    pause = _POLL_SECONDS
     while True:
-        action, now = await call.ledger.read(lambda t: (actions.get(t, action.id), t.now))  # noqa: B023
+        action, now = await call.ledger.read(lambda t: (actions.get(t, action_id), t.now))
         waited = time.monotonic() - started
         patience = runtime.approval_wait
-        if action.state is Stage.HELD:
-            if dialog is not None and not dialog.done():
-                patience = max(patience, _DIALOG_SECONDS)
-            elif not announced:
-                announced = True
-                runtime.nobody_was_asked(action)
-        elif action.state is Stage.RUNNING or (
-            action.state is Stage.STAGED and _is_due(action, now)
-        ):
+        moves = action.is_due(now) or action.has_expired(now)
+        if moves or action.state is Stage.RUNNING:
             patience += _RUN_SECONDS
-        else:
-            break
-        if action.state is not Stage.RUNNING and _is_due(action, now):
-            runtime.start_soon(advance, runtime, action)
-            await anyio.sleep(_POLL_SECONDS / 10)
-        elif waited < patience:
-            if host is not None and waited >= next_progress:
-                next_progress = waited + _PROGRESS_SECONDS
-                await host.progress(waited, None, f"Waiting for a person to decide on {action.id}")
-            await anyio.sleep(_POLL_SECONDS)
+        elif action.state is not Stage.HELD:
+            return action, now
+        elif dialog is not None and not dialog.done():
+            patience = max(patience, _DIALOG_SECONDS)
+        elif not announced:
+            announced = True
+            runtime.nobody_was_asked(action)
         if waited >= patience:
-            break
-    if action.state is Stage.LAPSED and not action.details.told:
-        action.details.told = True
-        await call.ledger.commit(lambda t: actions.save(t, action, Stage.LAPSED))
-    return _report(call, action, now)
-
-
-def _is_due(action: Action, now: float) -> bool:
-    return action.due is not None and action.due <= now
+            return action, now
+        if moves and (action.state, action.due) not in pushed:
+            # Housekeeping would get to it too, but only on its next round.
+            pushed.add((action.state, action.due))
+            runtime.start_soon(advance, runtime, action)
+            pause = _POLL_SECONDS / 20
+        if host is not None and waited >= next_progress:
+            next_progress = waited + _PROGRESS_SECONDS
+            what = "a person to decide on" if action.state is Stage.HELD else "the outcome of"
+            await host.progress(waited, None, f"Waiting for {what} {action.id}")
+        await anyio.sleep(pause)
+        pause = min(pause * 1.5, _POLL_SECONDS)
 
 
 def _report(call: Call, action: Action, now: float) -> Reply:
@@ -120,7 +142,7 @@ def _report(call: Call, action: Action, now: float) -> Reply:
     if action.id != call.id and call.tool is not CHECK_APPROVAL and not _is_a_retry(call):
         note = f"This repeats call {action.id} and joins it; nothing is done twice."
         reply.text = f"{note}\n{reply.text}"
-        if reply.data is not None and "outputSchema" not in call.tool.definition():
+        if isinstance(reply.data, dict) and "outputSchema" not in call.tool.definition():
             reply.data = {"portvakt_note": note} | reply.data
     return reply
 
@@ -150,7 +172,8 @@ def _standing(action: Action, now: float) -> tuple[str, str]:
                 f"Do not repeat it; {later} {details.message}"
             ).strip()
         case Stage.STAGED | Stage.RUNNING:
-            return "pending", f"It is cleared, and has not finished yet; {later} {details.message}"
+            text = f"It is cleared, and has not finished yet; {later} {details.message}"
+            return "pending", text.strip()
         case Stage.UNKNOWN:
             return "failed", f"The outcome is unknown. {details.message} {UNKNOWN_ADVICE}"
         case Stage.DONE | Stage.FAILED:

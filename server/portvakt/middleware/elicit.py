@@ -59,15 +59,18 @@ def form_for(action: Action) -> Form:
 
 async def issue_ticket(call: Call, action: Action) -> str:
     """The SDK's request state can be replayed, so each question gets a ticket that works once."""
-    ticket = os.urandom(16).hex()
 
-    def issue(transaction: Transaction) -> None:
+    def issue(transaction: Transaction) -> str:
         current = actions.get(transaction, action.id)
-        current.details.ticket, current.details.asked = ticket, transaction.now
-        actions.save(transaction, current, current.state)
+        if current.state is not Stage.HELD or current.questions != action.questions:
+            return "spent"  # What is about to be shown is no longer the question.
+        # A repeat asks the same, and must not void the answer to a dialog that is still open.
+        current.details.ticket = current.details.ticket or os.urandom(16).hex()
+        current.details.asked = transaction.now
+        actions.save(transaction, current, Stage.HELD)
+        return current.details.ticket
 
-    await call.ledger.commit(issue)
-    return ticket
+    return await call.ledger.commit(issue)
 
 
 async def take_answer(call: Call, action: Action, ticket: str, answer: Answer) -> bool:

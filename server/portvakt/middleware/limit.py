@@ -33,4 +33,5 @@ async def limit(call: Call) -> None:
                 raise DeniedError(f"The limit is {made} calls a minute. {wait}", rule=name)
             transaction.run("INSERT INTO metered_calls VALUES (?, ?)", (meter, now))
 
-    await call.ledger.commit(count)
+    counts = any(it.calls_per_minute for it in limits.values())
+    await (call.ledger.commit(count) if counts else call.ledger.read(count))

@@ -14,10 +14,12 @@ from portvakt.middleware.decide import hold, seal
 from portvakt.middleware.permit import permit
 from portvakt.sessions import memory
 from portvakt.sessions import session as sessions
-from portvakt.sessions.session import Caller
+from portvakt.sessions.session import Caller, Session
 from portvakt.store.database import StoreError, Transaction
+from portvakt_policies.built_in import PERMISSION_OF
 from portvakt_policies.decision import Evidence
-from portvakt_policies.errors import DeniedError, PortvaktError, UnavailableError
+from portvakt_policies.errors import DeniedError, FailedError, PortvaktError, UnavailableError
+from portvakt_policies.vocabulary import Effect, Json
 from portvakt_tools.contract import Context
 
 if TYPE_CHECKING:
@@ -25,44 +27,90 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_PLAN_AGAIN_SECONDS = 5
+_MOST_RERUNS = 2
 
 
 async def advance(runtime: "Runtime", action: Action) -> bool:
-    """Take an action's next step if it is due. False if another task or process is at it."""
-    held = await runtime.locks.try_acquire(action.lock_names)
+    """Take an action as far as it can go now. False if another task or process is at it."""
+    locks = runtime.locks
+    if action.state is Stage.HELD:
+        held: list[int] | None = []
+    elif action.state is Stage.STAGED:
+        try:
+            held = await locks.acquire(action.lock_names)
+        except FailedError:
+            return False
+    else:
+        held = await locks.try_acquire(action.lock_names)
     if held is None:
         return False
     try:
-        action, now = await runtime.ledger.read(lambda t: (actions.get(t, action.id), t.now))
-        due = action.due is not None and action.due <= now
-        if action.state is Stage.HELD and due:
-            await _lapse(runtime, action, "Nobody decided on it in time.")
-        elif action.state is Stage.STAGED and due:
-            await _run(runtime, action)
-        elif action.state in (Stage.RUNNING, Stage.UNKNOWN):
-            await _reconcile(runtime, action)
+        current, now = await _look_up(runtime, action)
+        if held and current.state in (Stage.RUNNING, Stage.UNKNOWN):
+            await _reconcile(runtime, current)
+            current, now = await _look_up(runtime, action)
+        if current.has_expired(now):
+            await runtime.ledger.commit(lambda it: _expire(it, action.id))
+        elif held and current.is_due(now):
+            await _run(runtime, current)
     except MovedOnError:
         pass  # A person cancelled it, or decided, in the meantime.
     finally:
-        await runtime.locks.release(held)
+        await locks.release(held)
     return True
 
 
-async def _run(runtime: "Runtime", action: Action) -> None:
-    session, values = await runtime.ledger.read(
-        lambda t: (sessions.get(t, action.session), actions.arguments_of(t, action.id))
+async def _look_up(runtime: "Runtime", action: Action) -> tuple[Action, float]:
+    return await runtime.ledger.read(lambda it: (actions.get(it, action.id), it.now))
+
+
+def _expire(transaction: Transaction, action_id: str) -> None:
+    action = actions.get(transaction, action_id)
+    if action.has_expired(transaction.now):
+        decisions.expire(transaction, action)
+
+
+def _has_its_turn(transaction: Transaction, action: Action) -> bool:
+    """Calls that are ready for one target run in the order in which they were made."""
+    targets = set(action.details.targets)
+    if not targets:
+        return True
+    earlier = actions.select(
+        transaction,
+        "finished IS NULL AND deployment = ? AND state = 'staged' AND number < ? AND NOT EXISTS"
+        " (SELECT 1 FROM freezes WHERE freezes.agent = actions.agent)",
+        (action.deployment, action.number),
     )
-    if session is None:
-        return await _lapse(runtime, action, "Its session is gone.")
-    if session.frozen is not None:
+    ahead = [it for it in earlier if targets.intersection(it.details.targets)]
+    # Mail that waits for its server holds up later mail, but not a refund.
+    stuck = {it.tool for it in ahead if it.details.postponed}
+    ready = (it for it in ahead if it.tool not in stuck and it.is_due(transaction.now))
+    return action.tool not in stuck and not any(ready)
+
+
+def _is_for_another_process(runtime: "Runtime", tool: str) -> bool:
+    """A tool from elsewhere may be yet to arrive here, or be known only to the application."""
+    configuration = runtime.configuration
+    built_in = tool in PERMISSION_OF and not configuration.options.wrapped
+    return tool not in configuration.tools and not built_in
+
+
+async def _run(runtime: "Runtime", action: Action) -> None:
+    def load(transaction: Transaction) -> tuple[Session | None, Json | None]:
+        ready = _has_its_turn(transaction, action)
+        values = actions.arguments_of(transaction, action.id) if ready else None
+        return sessions.get(transaction, action.session), values
+
+    session, values = await runtime.ledger.read(load)
+    # Revoking cancels what waits, but this one may have been running just then.
+    if session is None or session.ending == "revoked":
+        return await _lapse(runtime, action, "Its session has been revoked or erased.")
+    if values is None or session.frozen or _is_for_another_process(runtime, action.tool):
         return None
     host = waiting.host if (waiting := runtime.waiting.get(action.id)) else None
     call = Call(runtime, Request(Caller("", "local"), action.tool, values, host=host), action.id)
     call.session = session
     try:
-        if action.tool not in call.configuration.tools and call.configuration.offered:
-            raise UnavailableError(f"The server that has {action.tool} is not running.")
         permit(call)
         call.arguments, call.values = call.tool.parse(values)
         call.plan = await call.tool.plan(call.arguments, call.context)
@@ -97,10 +145,12 @@ def _start(transaction: Transaction, call: Call) -> Action | None:
     if new := [question for question in questions if question.rule not in answered]:
         details.cleared, action.approver = sorted(answered), None
         body = hold(transaction, call, action, new)
+        action.state = Stage.STAGED  # `hold` has set it, but the step has to be a compare-and-set.
         actions.step(transaction, action, Stage.HELD, "outcome", body)
         return None
     if action.approver is not None:
         memory.vouch(transaction, action.session, call.scope, facts)
+    details.message = ""
     act.prepare(transaction, call, action)
     body = {"policy": call.configuration.loaded.digest}
     return actions.step(transaction, action, Stage.RUNNING, "intent", body)
@@ -113,9 +163,8 @@ async def _lapse(
         action = actions.get(transaction, seen.id)
         if action.state is not seen.state:
             return
-        if isinstance(error, UnavailableError) and act.may_retry(action, transaction.now):
+        if isinstance(error, UnavailableError) and act.postpone(action, transaction.now):
             action.details.message = why
-            action.due = transaction.now + _PLAN_AGAIN_SECONDS
             actions.save(transaction, action, seen.state)
         else:
             decisions.lapse(transaction, action, why)
@@ -130,24 +179,32 @@ async def _reconcile(runtime: "Runtime", action: Action) -> None:
         def move(transaction: Transaction) -> None:
             current = actions.get(transaction, action.id)
             current.details.message, current.details.reply = message, None
+            if to is Stage.STAGED:
+                current.details.reruns += 1
+                current.due = transaction.now
             actions.step(transaction, current, to, "outcome", {"message": message})
 
         await runtime.ledger.commit(move)
 
+    if action.effect in (Effect.READ, Effect.FETCH):
+        return await step(Stage.FAILED, "Its process died while it ran. Call again.")
     if action.state is Stage.RUNNING:
         await step(Stage.UNKNOWN, "Its process died while it ran.")
     tool = runtime.configuration.tools.get(action.tool)
     if tool is None or action.details.receipt is None:
-        return
+        return None
     context = Context(action.id, action.customer, frozenset({tool.permission}))
     try:
         happened = await tool.reconcile(action.details.receipt, context)
-    except PortvaktError as error:
-        logger.warning("Cannot reconcile call %s yet: %s", action.id, error)
-        return
-    if happened is not None:
-        message = (
-            f"It was interrupted, and a check shows that it {'did' if happened else 'did not'}"
-        )
-        to = Stage.DONE if happened else Stage.FAILED
-        await step(to, f"{message} take effect.")
+    except Exception as error:
+        unexpected = not isinstance(error, PortvaktError)
+        logger.warning("Cannot reconcile call %s yet: %s", action.id, error, exc_info=unexpected)
+        return None
+    if happened:
+        await step(Stage.DONE, "It was interrupted, and a check shows that it did take effect.")
+    elif happened is not None:
+        # The agent was told that it would run by itself, and may be long gone.
+        again = action.details.waited and action.details.reruns < _MOST_RERUNS
+        message = "It was interrupted, and a check shows that it did not take effect."
+        await step(Stage.STAGED if again else Stage.FAILED, message)
+    return None

@@ -21,6 +21,10 @@ def unfreeze(transaction: Transaction, agent: str, *, by: str) -> None:
         record_act(transaction, "unfreeze", agent, {"by": by})
 
 
+def is_frozen(transaction: Transaction, agent: str) -> bool:
+    return transaction.row("SELECT 1 FROM freezes WHERE agent IN (?, '*')", (agent,)) is not None
+
+
 def list_freezes(transaction: Transaction) -> list[Json]:
     rows = transaction.rows("SELECT agent, since, why FROM freezes ORDER BY since")
     return [{"agent": agent, "since": since, "why": why} for agent, since, why in rows]

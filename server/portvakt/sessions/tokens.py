@@ -35,7 +35,7 @@ def issue(
     destinations: Sequence[str] = (),
 ) -> Issued:
     """The caller has checked the request against the policy, with `check_token_request`."""
-    customer = (customer or "").strip() or None
+    user, customer = ((name or "").strip() or None for name in (user, customer))
     token = TOKEN_PREFIX + secrets.token_urlsafe(32)
     key = Caller.with_token(token).key
     session = sessions.begin(transaction, Caller(key, "token", agent, user, customer))
@@ -53,7 +53,7 @@ def issue(
 
 def revoke(transaction: Transaction, token_or_id: str, *, by: str) -> int:
     """End a session and cancel what it has waiting. Returns how many calls were cancelled."""
-    session = sessions.get(transaction, token_or_id.strip()) or sessions.find(
+    session = sessions.get(transaction, token_or_id.strip().lower()) or sessions.find(
         transaction, Caller.with_token(token_or_id)
     )
     if session is None:
@@ -74,6 +74,15 @@ def close(transaction: Transaction, caller: Caller) -> None:
         _end(transaction, session, "closed", "server")
 
 
+def end_expired(transaction: Transaction) -> None:
+    """Make expiry final, so that setting the clock back revives no token."""
+    transaction.run(
+        "UPDATE sessions SET ended = expires, ending = 'expired'"
+        " WHERE ending IS NULL AND expires <= ?",
+        (transaction.now,),
+    )
+
+
 def _end(transaction: Transaction, session: sessions.Session, ending: str, by: str) -> None:
     transaction.run(
         "UPDATE sessions SET ended = ?, ending = ? WHERE id = ?",
@@ -86,11 +95,12 @@ def _end(transaction: Transaction, session: sessions.Session, ending: str, by: s
 
 def list_sessions(transaction: Transaction, *, ended: bool = False, limit: int = -1) -> list[Json]:
     names = ("id", "kind", "agent", "user", "customer", "created", "expires", "state", "tainted")
+    only = "" if ended else "WHERE state = 'active'"
     rows = transaction.rows(
         "SELECT * FROM (SELECT id, kind, agent, user_name, customer, created, expires,"
         " coalesce(ending, CASE WHEN expires <= ? THEN 'expired' ELSE 'active' END) AS state,"
         " tainted_until > ? FROM sessions) AS listed"
-        f" {'' if ended else 'WHERE state = ' + repr('active')} ORDER BY created DESC LIMIT ?",
+        f" {only} ORDER BY created DESC LIMIT ?",
         (transaction.now, transaction.now, limit if limit >= 0 else 2**62),
     )
     return [dict(zip(names, (*row[:-1], bool(row[-1])), strict=True)) for row in rows]
