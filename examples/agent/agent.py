@@ -56,6 +56,8 @@ async def run(request: ToolUseBlock, portvakt: Client) -> ToolResultBlockParam:
 
 async def main(question: str, model: str) -> str:
     async with Server(POLICY) as server, AsyncAnthropic() as claude:
+        if not (claude.api_key or claude.auth_token or claude.credentials):
+            raise NoAnswerError("Set ANTHROPIC_API_KEY to your API key.")
         session = server.control.issue_session("assistant", ttl="15m")
         try:
             return await answer(question, model, claude, server.client(session))

@@ -65,7 +65,7 @@ class Client:
         """A refusal or failure is a reply too, with words for the model."""
         request = Request(self._caller, tool, None, client="python")
         try:
-            request.arguments = to_jsonable_python(arguments)
+            request.arguments = to_jsonable_python(dict(arguments or {}))
         except (ValueError, TypeError):
             request.fault = "The arguments cannot be written as JSON. Correct them and call again."
         it = await self._running().call(request)
@@ -121,6 +121,10 @@ class Server:
             raise SetupError("This server is already open. Make another Server.")
         async with AsyncExitStack() as stack:
             runtime = await stack.enter_async_context(Runtime(self._options, self._environment))
+            if runtime.configuration.policy.upstreams:
+                from portvakt.protocol.upstream import mounted  # Loads the MCP SDK, which is slow.
+
+                await stack.enter_async_context(mounted(runtime, wait=True))
             policy = runtime.configuration.loaded.name
             self.control = stack.enter_context(Control(policy, environment=self._environment))
             self._runtime, self._opened = runtime, stack.pop_all()

@@ -1,12 +1,13 @@
 """Tools that a policy loads."""
 
+import json
 import os
 import sys
 
 import pytest
 
 from portvakt import Server, SetupError
-from portvakt.harness import Connection
+from portvakt.harness import PORTVAKT, Connection
 from tests.support.server import cli, start
 
 NOISY = '''
@@ -135,3 +136,18 @@ async def test_a_file_imports_only_those_listed_before_it(tmp_path):
 async def test_a_faulty_file_stops_the_start(tmp_path, files, message):
     with pytest.raises(SetupError, match=message):
         await Server(project(tmp_path, **files)).__aenter__()
+
+
+async def test_an_application_gets_its_policys_upstreams(tmp_path):
+    command = json.dumps([*PORTVAKT, "serve", "--policy", "read-only"])
+    policy = tmp_path / "policy.toml"
+    policy.write_text(
+        f'[agents.a]\npermissions = ["upstream.*"]\n[upstreams.inner]\ncommand = {command}\n'
+        f"set_env = {{ PORTVAKT_HOME = {json.dumps(str(tmp_path / 'inner'))} }}"
+    )
+    with pytest.raises(KeyError, match="the application's own"):
+        async with Server(policy) as server:
+            client = server.local_client()
+            (name,) = [it["name"] for it in await client.list_tools() if "calculate" in it["name"]]
+            assert "42" in (await client.call(name, {"expression": "6 * 7"})).text
+            raise KeyError("the application's own")

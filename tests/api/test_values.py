@@ -91,6 +91,7 @@ async def test_wrong_arguments_are_named_and_nothing_runs(serving):
         line: Line,
         count: int = 1,
         order: Order | None = None,
+        more: tuple["Line", ...] = (),
         day: Annotated[date, BeforeValidator(str.strip)] = date.min,
     ):
         ran.append(day)

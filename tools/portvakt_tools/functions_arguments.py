@@ -21,8 +21,8 @@ _CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False)
 _BARE_NUMBER = re.compile(r"[+-]?[\d.]+")
 _NAMING_KEYS = ("audience", "urls", "paths", "text", "unsent", "attachments", "bound")
 _RECOGNISED = {
-    "paths": (("path", "file-path", "directory-path"), re.compile(r"(^|[._]|file)paths?$", re.I)),
-    "urls": (("uri",), re.compile(r"(^|[._])ur[li]s?$", re.I)),
+    "paths": (("path", "file-path", "directory-path"), re.compile(r"((^|[._]|file)p|P)aths?$")),
+    "urls": (("uri",), re.compile(r"((^|[._])ur[li]|Ur[li]|UR[LI])s?$")),
 }
 
 
@@ -75,7 +75,9 @@ def arguments_model(name: str, signature: Signature) -> type[BaseModel]:
         hint = Annotated[parameter.annotation, Field(alias=argument)]  # type: ignore[name-defined]
         fields[f"argument_{number}"] = (hint, default)
     try:
-        return create_model(name, __config__=_CONFIG, **fields)
+        # Quoted type names are looked up in this module.
+        home = signature.function.__module__
+        return create_model(name, __config__=_CONFIG, __module__=home, **fields)
     except PydanticUserError as error:
         raise _not_json(name, error) from None
 

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
 from functools import partial, reduce
+from itertools import chain
 from operator import getitem
 from typing import Any
 
@@ -35,8 +35,8 @@ def result_of(value: Any, trust: Trust, masks: Masks) -> Result:
     if isinstance(value, str):
         return Result(value)
     data = value if isinstance(value, dict) else {"result": value}
-    # A structure's keys can be neither masked nor fenced, but text can.
-    keys = set(_keys(data))
+    # Keys that are others' words or a secret need the fence and the masks that text gets.
+    keys = _keys(data)
     listed = "\n".join(keys)
     may_hold_prose = trust is not Trust.OWN and not all(map(_FIELD_NAME.fullmatch, keys))
     if may_hold_prose or masks.mask(listed) != listed:
@@ -44,14 +44,15 @@ def result_of(value: Any, trust: Trust, masks: Masks) -> Result:
     return Result(data=data, fence_at=partial(_holds_words, data))
 
 
-def _keys(value: object) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from value
-        value = list(value.values())
-    if isinstance(value, list):
-        for item in value:
-            if isinstance(item, dict | list):
-                yield from _keys(item)
+def _keys(data: Json) -> set[str]:
+    keys: set[str] = set()
+    level: list[Any] = [data]
+    while level:
+        objects = [it for it in level if type(it) is dict]
+        keys.update(*objects)
+        inner = chain(*map(dict.values, objects), *(it for it in level if type(it) is list))
+        level = [it for it in inner if type(it) in (dict, list)]
+    return keys
 
 
 def _holds_words(data: Json, location: tuple[str | int, ...]) -> bool:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _LOOKS = (Effect.READ, Effect.FETCH)
+_ONLY_READS = Facts(Effect.READ)
 _NOTHING_SAID = functions.Plan()
 _FINAL_PAYMENT = Question("money", "It moves money, with neither a delay nor a way back.")
 
@@ -48,6 +49,9 @@ class FunctionTool(TypedTool[BaseModel, _Work]):
         visits = self._label.effect is Effect.READ and self._label.urls
         self.effect = Effect.FETCH if visits else self._label.effect
         self.trust = self._label.trust
+        self._only_reads = self.effect is Effect.READ and not (
+            self._label.paths or self._label.bound or self._label.text
+        )
         while self.reason_argument in self._schema["properties"]:
             self.reason_argument = f"agent_{self.reason_argument}"
         self.needs_host = "plan" in self._steps or Context in self._steps["apply"].supplied.values()
@@ -114,6 +118,8 @@ class FunctionTool(TypedTool[BaseModel, _Work]):
         return (*dict.fromkeys(place.real for place in places), *itself)
 
     async def plan(self, arguments: BaseModel, context: Context) -> Plan[_Work]:
+        if self._only_reads and "plan" not in self._steps:
+            return Plan(_ONLY_READS, _Work(self._by_name(arguments), _NOTHING_SAID, context))
         values = self._canonical(arguments)
         concerns: list[Question] = []
         if self._label.paths:
@@ -157,8 +163,6 @@ class FunctionTool(TypedTool[BaseModel, _Work]):
         raise FailedError(f"The plan of {self.name} {problem}. Its author has to fix that.")
 
     def _facts(self, values: Json, said: functions.Plan, concerns: list[Question]) -> Facts:
-        if said is _NOTHING_SAID and not concerns:
-            return facts_of(self._label, values)
         on_record = (*self._label.fixed_audience, *said.on_record)
         audience = {"fixed_audience": (*on_record, *said.recipients)}
         visits = {"effect": Effect.FETCH} if said.urls and self.effect is Effect.READ else {}
