@@ -238,6 +238,7 @@ def test_a_waiting_call_reports_progress_and_stays_held_when_cancelled(server, r
 
 def test_calls_that_wait_for_a_person_do_not_use_up_their_caller_s_turns(server):
     with server.client("support", "2", revision=MODERN) as client, ExitStack() as waiting:
+        client.http.timeout = 10  # Less than the server waits for a person.
         for number in range(TURNS + 1):
             params = notification(f"Number {number}") | {"_meta": {"progressToken": number}}
             response = waiting.enter_context(client.stream(client.frame("tools/call", params)))
