@@ -127,8 +127,8 @@ def _as_strict(made: Terms, needed: Terms) -> bool:
 
 
 def spend(transaction: Transaction, used: Sequence[str]) -> None:
-    for grant in used:
-        transaction.run("UPDATE grants SET calls_left = calls_left - 1 WHERE id = ?", (grant,))
+    sql = "UPDATE grants SET calls_left = calls_left - 1 WHERE id = ?"
+    transaction.run_many(sql, [(grant,) for grant in used])
 
 
 def revoke(transaction: Transaction, grant: str, *, by: str) -> None:

@@ -85,8 +85,11 @@ def obstacle(action: Action) -> str | None:
 class Undoer:
     """Rebuilds each action's tools from its stored deployment, so no server has to be running."""
 
-    def __init__(self, state: State, approver: Approver) -> None:
-        self._state, self._approver = state, approver
+    def __init__(
+        self, state: State, approver: Approver, running: "Configuration | None" = None
+    ) -> None:
+        """`running` is this process's own, which alone has an application's tools."""
+        self._state, self._approver, self._running = state, approver, running
         self._locks = Locks(state.database)
         self._configurations: dict[tuple[str, bool], Configuration] = {}
 
@@ -158,6 +161,8 @@ class Undoer:
         await tool.undo(action.details.receipt or {}, dict(rows), context)
 
     def _configuration(self, action: Action) -> "Configuration":
+        if self._running is not None and self._running.deployment.id == action.deployment:
+            return self._running
         # A file's receipt holds its real path, so it does not matter which database is named now.
         key = (action.deployment, action.tool in BUILT_IN["files"])
         if key not in self._configurations:

@@ -1,17 +1,19 @@
 """Doing it. A change acts between its synced intent and its recorded outcome."""
 
 import logging
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 
 import anyio
 
 from portvakt.actions import action as actions
-from portvakt.actions.action import Action, Stage
+from portvakt.actions.action import Action, MovedOnError, Stage
 from portvakt.middleware.call import Call, Reply
 from portvakt.middleware.record import closing, record, take_in
 from portvakt.middleware.tag import Tagged
 from portvakt.sessions import memory
-from portvakt.store.database import Transaction
+from portvakt.store.database import OutageError, Transaction, UncertainCommitError
 from portvakt_policies.errors import (
     FailedError,
     PortvaktError,
@@ -52,7 +54,7 @@ def explain(call: Call, error: PortvaktError) -> tuple[Reply, Tagged | None]:
     if not error.quoted or not hasattr(call, "tool"):
         return Reply(call.id, outcome, text), None
     trust = Trust.OPEN if call.tool.trust is Trust.OPEN else Trust.SHARED
-    origins = call.plan.facts.paths if hasattr(call, "plan") else ()
+    origins = call.plan.facts.paths if hasattr(call, "plan") else call.targets
     tagged = Tagged(call, Result(error.quoted, trust=trust, origins=origins), outcome)
     tagged.reply.text = f"{text}\n{tagged.reply.text}"
     return tagged.reply, tagged
@@ -62,8 +64,9 @@ def prepare(transaction: Transaction, call: Call, action: Action) -> None:
     """Store, with the intent, all that has to outlive a crash in the middle of acting."""
     plan, details = call.plan, action.details
     details.receipt, details.undoable = plan.receipt, plan.undoable
-    for name, content in plan.snapshots.items():
-        transaction.run("INSERT INTO snapshots VALUES (?, ?, ?)", (action.id, name, content))
+    if plan.snapshots:
+        rows = [(action.id, name, content) for name, content in plan.snapshots.items()]
+        transaction.run_many("INSERT INTO snapshots VALUES (?, ?, ?)", rows)
     if plan.moves:
         memory.carry(transaction, plan.moves)
     if details.open_source and plan.facts.effect in _CAN_LEAVE_TEXT:
@@ -108,11 +111,16 @@ async def _finish(call: Call, running: Action, outcome: Tagged | PortvaktError) 
             actions.step(transaction, action, to, "outcome", {})
             return
         details = action.details
+        # After an outage this can come late, or twice.
+        same_try = _tries(action) == _tries(running)
+        if not same_try or action.state not in (Stage.RUNNING, Stage.UNKNOWN, to):
+            raise MovedOnError(f"Call {action.id} has moved on, and is {action.state}.")
         details.message = message
         details.customers = sorted({*details.customers, *tagged.result.customers})
         if tagged.result.receipt:
             details.receipt = (details.receipt or {}) | tagged.result.receipt
-        if isinstance(error, UnavailableError) and postpone(action, transaction.now):
+        retry = isinstance(error, UnavailableError) and action.state is not Stage.FAILED
+        if retry and postpone(action, transaction.now):
             actions.step(transaction, action, Stage.STAGED, "outcome", body)
             return
         trust = take_in(transaction, call, tagged)
@@ -124,10 +132,24 @@ async def _finish(call: Call, running: Action, outcome: Tagged | PortvaktError) 
     try:
         await call.ledger.commit(conclude)
     except PortvaktError as fault:
+        if isinstance(fault, OutageError | UncertainCommitError):
+            call.runtime.start_soon(_conclude_later, call, conclude)
         # The intent is on record, so the action will be reconciled. The result is withheld.
         text = f"The call ran, but its outcome could not be recorded. {fault} {UNKNOWN_ADVICE}"
         return Reply(call.id, "failed", text)
     return reply
+
+
+def _tries(action: Action) -> int:
+    return action.details.postponed + action.details.reruns
+
+
+async def _conclude_later(call: Call, conclude: Callable[[Transaction], None]) -> None:
+    """Only this process knows how it went, and not every back end can be asked."""
+    while True:
+        await anyio.sleep(0.5)
+        with suppress(OutageError, UncertainCommitError):
+            return await call.ledger.commit(conclude)
 
 
 def postpone(action: Action, now: float) -> bool:

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+# PostgreSQL's locks end with a connection, so whoever ran an action may still be acting.
+DOUBT_SECONDS = 55
 _MOST_RERUNS = 2
 
 
@@ -47,7 +49,7 @@ async def advance(runtime: "Runtime", action: Action) -> bool:
     try:
         current, now = await _look_up(runtime, action)
         if held and current.state in (Stage.RUNNING, Stage.UNKNOWN):
-            await _reconcile(runtime, current)
+            await _reconcile(runtime, current, now)
             current, now = await _look_up(runtime, action)
         if current.has_expired(now):
             await runtime.ledger.commit(lambda it: _expire(it, action.id))
@@ -109,7 +111,7 @@ async def _run(runtime: "Runtime", action: Action) -> None:
         return None
     host = waiting.host if (waiting := runtime.waiting.get(action.id)) else None
     call = Call(runtime, Request(Caller("", "local"), action.tool, values, host=host), action.id)
-    call.session = session
+    call.session, call.targets = session, tuple(action.details.targets)
     try:
         permit(call)
         call.arguments, call.values = call.tool.parse(values)
@@ -172,14 +174,16 @@ async def _lapse(
     await runtime.ledger.commit(lapse)
 
 
-async def _reconcile(runtime: "Runtime", action: Action) -> None:
-    """We hold its lock, so whoever ran it is gone or has given up."""
+async def _reconcile(runtime: "Runtime", action: Action, now: float) -> None:
+    """We hold its lock, so whoever ran it is gone, has given up, or lost its connection."""
 
     async def step(to: Stage, message: str) -> None:
         def move(transaction: Transaction) -> None:
             current = actions.get(transaction, action.id)
             current.details.message, current.details.reply = message, None
-            if to is Stage.STAGED:
+            if to is Stage.UNKNOWN:
+                current.due = action.due
+            elif to is Stage.STAGED:
                 current.details.reruns += 1
                 current.due = transaction.now
             actions.step(transaction, current, to, "outcome", {"message": message})
@@ -189,7 +193,8 @@ async def _reconcile(runtime: "Runtime", action: Action) -> None:
     if action.effect in (Effect.READ, Effect.FETCH):
         return await step(Stage.FAILED, "Its process died while it ran. Call again.")
     if action.state is Stage.RUNNING:
-        await step(Stage.UNKNOWN, "Its process died while it ran.")
+        action.due = None if runtime.ledger.database.local else now + DOUBT_SECONDS
+        await step(Stage.UNKNOWN, "Its process died, or lost the database, while it ran.")
     tool = runtime.configuration.tools.get(action.tool)
     if tool is None or action.details.receipt is None:
         return None
@@ -202,7 +207,7 @@ async def _reconcile(runtime: "Runtime", action: Action) -> None:
         return None
     if happened:
         await step(Stage.DONE, "It was interrupted, and a check shows that it did take effect.")
-    elif happened is not None:
+    elif happened is not None and (action.due or now) <= now:
         # The agent was told that it would run by itself, and may be long gone.
         again = action.details.waited and action.details.reruns < _MOST_RERUNS
         message = "It was interrupted, and a check shows that it did not take effect."
