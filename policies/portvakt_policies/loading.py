@@ -139,7 +139,8 @@ def read_toml(path: Path) -> Json:
     except (ValueError, RecursionError) as error:
         raise SetupError(
             f"{path} is not valid TOML: {error}. Check that text is in straight quotes, "
-            "and that Windows paths are in single ones: 'C:\\Users'."
+            "that no space is a non-breaking one, and that Windows paths are in single quotes: "
+            "'C:\\Users'."
         ) from None
 
 

@@ -16,7 +16,7 @@ BUILT_IN_QUESTIONS = (
     *("delete", "grant", "deploy", "irreversible", "money", "tainted", "repeat", "anomaly"),
     *("runs-code", "no-snapshot", "unseen-overwrite", "new-email-address"),
     *("new-recipient", "new-host", "unvouched-link", "copied-text", "crosses-source"),
-    *("attachment", "odd-arguments"),
+    *("attachment", "odd-arguments", "relative-path", "tool-asks"),
 )
 """Those that a rule's `answers` can name."""
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import sqlite3
 import tomllib
 from contextlib import closing
@@ -139,7 +140,7 @@ def test_a_new_policy_works_also_with_its_hints_switched_on(base):
     lines = Path("portvakt.toml").read_text("utf-8").splitlines()
     schema = json.loads(Path(lines[0].removeprefix("#:schema ")).read_text("utf-8"))
     assert not jsonschema_rs.is_valid(schema, {"filez": {}})
-    hints = [it[2:] if it.startswith("# [") or (" = " in it and it[0] == "#") else it for it in lines]
+    hints = [re.sub(r"^# (?=\[|\w+ = )", "", it) for it in lines]
     assert hints != lines
     Path("portvakt.toml").write_text("\n".join(hints), "utf-8")
     assert "portvakt.toml is valid" in run("policy", "check").output
@@ -155,7 +156,7 @@ def test_a_drafted_mapping_serves_the_database(tmp_path):
     with closing(sqlite3.connect("shop.db")) as database:
         database.executescript(
             "CREATE TABLE clients (id INTEGER PRIMARY KEY, name TEXT, email TEXT);"
-            "CREATE TABLE invoices (id INTEGER PRIMARY KEY, client_id INT, total NUMERIC, date TEXT);"
+            "CREATE TABLE invoices (id INT PRIMARY KEY, client_id INT, total NUMERIC, date TEXT);"
             "INSERT INTO clients VALUES (7, 'Kari', 'kari@example.com');"
             "INSERT INTO invoices VALUES (1, 7, 12.5, '2026-01-02');"
         )

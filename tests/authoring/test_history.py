@@ -87,3 +87,10 @@ def test_the_learnt_policy_covers_what_ran_and_no_more(log, write):
 
 def test_nothing_is_learnt_from_an_empty_log():
     assert "no call" in run("policy", "learn", code=1).output
+
+
+def test_other_folders_are_replayed_under_the_same_policy(log):
+    rows = listed(
+        "policy", "replay", "desktop", "--folder", log.folder, "--folder", log.folder.parent
+    )
+    assert {log.names[it["call"]]: it["now"] for it in rows}["outside"] == "allow"

@@ -1,11 +1,13 @@
 import json
 import os
+import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
 import pytest
 
+from portvakt.harness import PORTVAKT
 from portvakt.hosts.known import HOSTS, Machine
 from tests.hosts.files import launch, path_of, put, servers
 from tests.support.commands import listed, run
@@ -261,3 +263,16 @@ def test_toml_is_edited_in_each_of_its_layouts(text):
     assert all(entry["command"] == sys.executable for entry in servers("codex").values())
     run("uninstall", "codex")
     assert tomllib.loads(path.read_text("utf-8")) == tomllib.loads(text)
+
+
+@posix
+def test_a_person_at_a_terminal_is_asked_for_the_weather_contact():
+    keyboard, terminal = os.openpty()
+    try:
+        os.write(keyboard, b"ase@example.com\n")
+        command = [*PORTVAKT, "install", "cursor"]
+        subprocess.run(command, stdin=terminal, stdout=terminal, check=True, timeout=60)
+    finally:
+        os.close(keyboard)
+        os.close(terminal)
+    assert servers("cursor")["portvakt"]["env"]["PORTVAKT_WEATHER_CONTACT"] == "ase@example.com"

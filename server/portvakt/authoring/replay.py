@@ -112,7 +112,9 @@ async def _compare(
     rehearsal: Rehearsal, trial: Trial, was: Verdict, row: Json, served: Deployment | None
 ) -> tuple[Finding, Verdict]:
     configuration = rehearsal.configuration
-    if was.rule in _BEFORE_THE_POLICY or row.get("policy") == configuration.loaded.digest:
+    same_folders = served is not None and served.folders == configuration.deployment.folders
+    same_policy = row.get("policy") == configuration.loaded.digest
+    if was.rule in _BEFORE_THE_POLICY or (same_policy and same_folders):
         return "same", was
     if served is None:
         return "unsure", _doubt("Its record has been erased.")

@@ -99,7 +99,9 @@ def wrapped(name: str, entry: Json, settings: Settings, state: Mapping[str, str]
     """Values stay where the host expands them, and secrets stay off the command line."""
     short = "-".join(re.findall("[A-Za-z0-9]+", name))[:20].strip("-") or "wrapped"
     arguments = ["wrap", "--name", short, *settings.arguments()]
-    leftovers = {key: entry[key] for key in ("args", "env") if key in entry and not entry[key]}
+    leftovers: Json = {
+        key: entry[key] for key in ("args", "env") if key in entry and not entry[key]
+    }
     variables = dict(state) | entry.get("env", {})
     kept = dict(entry)
     if "command" in entry:

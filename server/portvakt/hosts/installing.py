@@ -85,8 +85,8 @@ class Installation:
         agent = self.policy.agents[self._agent]
         if not any(it.startswith(("upstream", "*")) for it in agent.permissions + agent.also):
             raise SetupError(
-                f"The agent {self._agent!r} has no upstream permission, so every wrapped tool would "
-                'be hidden. Give it also = ["upstream.*"], or use another policy.'
+                f"The agent {self._agent!r} has no upstream permission, so every wrapped tool "
+                'would be hidden. Give it also = ["upstream.*"], or use another policy.'
             )
         state = entries.shared_state(environment)
         settings = Settings(policy=self.settings.policy, agent=self.settings.agent)

@@ -78,11 +78,11 @@ class JsonDocument:
         self._replace(*edits, (at, at, added))
 
     def delete(self, keys: Keys) -> None:
+        opening, members, _ = self._container(keys[:-1])
         # Of two members with one name a parser takes the last, so both have to go.
-        while found := [
-            n for n, it in enumerate(self._container(keys[:-1])[1]) if it.key == keys[-1]
-        ]:
-            self._remove(keys[:-1], found[-1])
+        for index in reversed(range(len(members))):
+            if members[index].key == keys[-1]:
+                self._remove(opening, index)
 
     def prepend(self, keys: Keys, items: Sequence[Any]) -> None:
         """To a list that is not empty."""
@@ -93,11 +93,12 @@ class JsonDocument:
         self._replace((start + 1, start + 1, added))
 
     def drop_first(self, keys: Keys, count: int) -> None:
+        opening, _, _ = self._container(keys)
         for _ in range(count):
-            self._remove(keys, 0)
+            self._remove(opening, 0)
 
-    def _remove(self, keys: Keys, index: int) -> None:
-        opening, members, close = self._container(keys)
+    def _remove(self, opening: int, index: int) -> None:
+        members, close = self._members(opening)
         member = members[index]
         is_last = index == len(members) - 1
         start, end = len(self.text[: member.start].rstrip()), member.end
