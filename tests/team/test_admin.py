@@ -218,3 +218,23 @@ def test_approvers_are_mailed_once_for_a_burst_with_our_link_as_the_only_one(tmp
 )
 def test_an_agent_s_words_in_mail_stay_one_line_with_nothing_to_click(text, shown):
     assert _defused(text) == shown
+
+
+def test_on_postgresql_a_session_from_one_replica_is_decided_on_another(tmp_path, postgres):
+    env, policy = {"PORTVAKT_DATABASE_URL": postgres.new_database()}, {"rules": {"ask": ASK}}
+    with (
+        start(tmp_path, policy, env=env) as first,
+        start(tmp_path, policy, env=env) as second,
+        admin_client(first) as here,
+        admin_client(second) as there,
+    ):
+        issued = here.post("/sessions", json={"agent": "support", "customer": "1"}).json()
+        with Client([first.url, second.url], issued["token"]) as client:
+            held = hold(client)
+            assert [it["id"] for it in there.get("/approvals").json()["approvals"]] == [held.id]
+            assert 'state="held"} 1' in there.get(f"{second.url}/metrics").text
+            assert there.post(f"/approvals/{held.id}/approve", json={"approver": "ola"}).is_success
+            assert settled(client, held.id).outcome == "done"
+        assert [it["tainted"] for it in there.get("/sessions").json()["sessions"]] == [False]
+        assert there.delete(f"/sessions/{issued['id']}").is_success
+        assert post(first, issued["token"]).status_code == 401

@@ -70,7 +70,7 @@ def run_suite(folder, package, version, wrap_options, suite_options):
     with start(folder, POLICY, *command, command="wrap") as server, proxy_to(server) as url:
         arguments = ["server", "--url", url, "-o", folder / "results", *suite_options]
         subprocess.run([node, suite / "dist" / "index.js", *arguments], cwd=folder, timeout=200)
-        assert '"level": "error"' not in server.log()
+        assert '"level": "error"' not in (log := server.log()), log
     return {
         file.parent.name.removeprefix("server-").rsplit("-", 6)[0]: json.loads(file.read_text())
         for file in (folder / "results").glob("*/checks.json")

@@ -76,18 +76,20 @@ class Door:
         share = self._shares.of(key, settings)
         turn = Turn(share, self.runtime.ledger)
         visit = Visit(scope, receive, send, headers, identity, share, turn, self)
-        scope[VOUCHED] = None if identity.refusal else identity.session.id
         try:
             await self._serve(visit)
         except Refusal as refusal:
             reason = identity.refusal or refusal
             rule = "session" if reason.status == 401 else f"http:{reason.rule}"
-            await visit.record_refusal(rule, str(reason))
+            if not await visit.record_refusal(rule, str(reason)):
+                await share.pace_refusal()
             raise reason from None
 
     async def _serve(self, visit: Visit) -> None:
         settings = self.runtime.configuration.policy.team
         with visit.share.admitted(settings):
+            if not visit.identity.refusal:
+                visit.scope[VOUCHED] = visit.identity.session.id
             try:
                 await visit.turn.take()
                 visit.body = await read_body(visit.headers, visit.receive, settings)

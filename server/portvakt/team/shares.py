@@ -12,6 +12,7 @@ from portvakt_policies.sections.team import Team
 TURNS = 32
 """How many of one caller's requests are worked on at once: fewer than anyio has threads."""
 _SWEEP_SECONDS = 60
+_REFUSAL_SECONDS = 0.004
 
 
 class Bucket:
@@ -42,7 +43,7 @@ class Bucket:
 
 
 class Share:
-    __slots__ = ("_records", "_unrecorded", "open", "rate", "turns")
+    __slots__ = ("_pacing", "_records", "_unrecorded", "open", "rate", "turns")
 
     def __init__(self, settings: Team) -> None:
         self.open = 0
@@ -50,7 +51,7 @@ class Share:
         self.turns = asyncio.Semaphore(TURNS)
         self._records = Bucket(60, 60)
         """For refusals at the door. A flood of them must not fill the log."""
-        self._unrecorded = 0
+        self._unrecorded = self._pacing = 0
 
     def note_refusal(self) -> dict[str, int] | None:
         """What to add to a refusal's record, or None if it is only to be counted."""
@@ -59,6 +60,14 @@ class Share:
             return None
         missed, self._unrecorded = self._unrecorded, 0
         return {"unrecorded_refusals": missed} if missed else {}
+
+    async def pace_refusal(self) -> None:
+        """Hundreds of connections that are refused at once would come back at once."""
+        self._pacing += 1
+        try:
+            await asyncio.sleep(min(self._pacing * _REFUSAL_SECONDS, 1))
+        finally:
+            self._pacing -= 1
 
     @property
     def unused(self) -> bool:
