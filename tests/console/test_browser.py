@@ -7,7 +7,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.console.support import INJECTION, MARKUP, root_of, running_console
+from tests.support.http import HttpServer
 from tests.support.needs import missing, program
+from tests.support.oidc import OidcProvider
 from tests.support.server import cli, eventually, rows, settled
 
 expect.set_options(timeout=20_000)
@@ -194,3 +196,36 @@ def test_every_page_is_accessible_fits_a_phone_and_keeps_text_as_text(server, fo
         check(path)
     page.context.clear_cookies()
     check("/")
+
+
+def test_a_team_member_signs_in_at_the_company_and_approves_a_refund(browser, tmp_path):
+    with OidcProvider() as provider, browser.new_context() as context:
+        provider.add_user("kari", groups=["finance"])
+        policy = tmp_path / "policy.toml"
+        policy.write_text(
+            f'extends = "support"\n[team.oidc]\nissuer = "{provider.issuer}"\naudience = "mcp"\n'
+            '[console]\nclient_id = "console"\nclient_secret_variable = "SECRET"\n'
+            'approver_groups = ["finance"]\n'
+        )
+        with HttpServer("--policy", policy, env={"SECRET": "any"}) as server:
+            agent = server.client("billing", "1")
+            orders = agent.call("get_order_history").data["orders"]
+            order = max(orders, key=lambda it: float(it["total"]) - float(it["refunded"]))
+            held = agent.call("process_refund", order_id=order["id"], amount="150", reason="Broken")
+            assert held.outcome == "pending"
+
+            page = context.new_page()
+            # The provider's form names a style sheet on the web.
+            page.route("https://**", lambda route: route.abort())
+            page.goto(f"{server.url}/console/calls/{held.id}")
+            page.get_by_role("link", name="Sign in with your company account").click()
+            page.locator("input[name=sub]").fill("kari")
+            page.keyboard.press("Enter")
+            expect(page.get_by_role("article")).to_contain_text("over the limit")
+            button(page, "Approve").click()
+            assert settled(agent, held.id).outcome == "done"
+
+            button(page, "Sign out").click()
+            expect(page.get_by_text("You are not signed in")).to_be_visible()
+            page.goto(cli("approver", "add", "ola", "--role", "viewer").stdout.strip())
+            expect(page.get_by_role("listitem")).to_contain_text("150")

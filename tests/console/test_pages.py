@@ -14,7 +14,7 @@ from portvakt.audit.record import Record, new_call_id
 from portvakt.console import activity, tally
 from portvakt.sessions import tokens
 from portvakt_policies.sections.webhook import Webhook
-from tests.support.server import eventually, start
+from tests.support.server import cli, eventually, start
 
 
 def log_calls(state, paths, outcome="done"):
@@ -167,3 +167,13 @@ def test_an_agents_text_is_no_formula_in_the_spreadsheet(state, kari):
 def test_a_made_up_tool_does_not_pass_for_an_operators_act(server, kari):
     server.call("freeze")
     assert "Use the tool freeze" in kari.text("/activity")
+
+
+def test_an_erased_customers_calls_still_have_pages(server, kari):
+    staged = server.call("send_notification", subject="Hello", body="Private words", reason="Asked")
+    kari.press("Cancel")
+    assert "Private words" in kari.text(f"/calls/{staged.id}")
+    cli("audit", "erase", "--customer", "1", "--yes")
+    for path in ("/", "/activity", "/overview", f"/calls/{staged.id}"):
+        assert "Private words" not in kari.text(path)
+    assert "erased" in kari.text(f"/calls/{staged.id}")

@@ -30,7 +30,7 @@ async def _serve(screen: Screen, idle_seconds: float) -> None:
     with State() as state:
         console = LocalConsole(state)
         serving = asyncio.create_task(console.serve())
-        answered_elsewhere = 0.0
+        answered_elsewhere = woke = 0.0
         while not serving.done() and screen.folder.exists():
             if not screen.has_page and not screen.just_opened:
                 asked = screen.is_unanswered(Mark.ASKED) and screen.age(Mark.ASKED) < QUIET_SECONDS
@@ -40,9 +40,13 @@ async def _serve(screen: Screen, idle_seconds: float) -> None:
                     console.show(console.one_time_link(_LINK_SECONDS))
                 elif held:
                     answered_elsewhere = wished
-            if min(map(screen.age, Mark)) > idle_seconds:
+            if min(time.time() - woke, *map(screen.age, Mark)) > idle_seconds:
                 break
+            before = time.time()
             await asyncio.sleep(_POLL_SECONDS)
+            # A page that was open when the machine went to sleep has yet to report again.
+            if time.time() - before > QUIET_SECONDS:
+                woke = time.time()
         screen.release()
         console.server.should_exit = True
         await serving

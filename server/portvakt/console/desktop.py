@@ -73,7 +73,11 @@ def attach(runtime: "Runtime") -> None:
     runtime.on_unasked.append(show)
 
 
-class OpenConsole(ReadTool[Arguments]):
+class NoArguments(Arguments):
+    pass
+
+
+class OpenConsole(ReadTool[NoArguments]):
     name = "open_console"
     description = (
         "Open Portvakt's console in the user's browser, where they can approve held calls, see "
@@ -81,13 +85,13 @@ class OpenConsole(ReadTool[Arguments]):
     )
     permission = "console.open"
     trust = Trust.OWN
-    arguments = Arguments
+    arguments = NoArguments
 
     def __init__(self, home: Home, environment: Mapping[str, str]) -> None:
         self._home, self._obstacle = home, obstacle(environment)
         self._summoner = _Summoner(home, environment)
 
-    async def apply(self, plan: Plan[Arguments], context: Context) -> Result:
+    async def apply(self, plan: Plan[NoArguments], context: Context) -> Result:
         if self._obstacle:
             raise FailedError(f"The console was not opened, since {self._obstacle}. {_BY_HAND}")
         screen = Screen(self._home)

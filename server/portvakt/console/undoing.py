@@ -7,6 +7,7 @@ from starlette.responses import Response
 from portvakt.actions import action as actions
 from portvakt.actions.action import Action
 from portvakt.actions.undo import Undoer, changes_since, obstacle
+from portvakt.audit.reading import find_call
 from portvakt.console.site import Visit, button, page
 from portvakt_policies.errors import PortvaktError
 
@@ -39,6 +40,7 @@ def review(visit: Visit) -> Response:
     possible = [action for action in changes if not obstacle(action)]
     return visit.render(
         "undo_since",
+        call=visit.state.read(lambda transaction: find_call(transaction, visit.id)),
         possible=possible[:MAX_AT_ONCE],
         left_over=len(possible[MAX_AT_ONCE:]),
         impossible=[(action, why) for action in changes if (why := obstacle(action))],
