@@ -46,6 +46,8 @@ _OPENING = re.compile(rb'''[bru]?("""|\\"|["'`])''')
 _TO_LINE_END = re.compile(rb"\S+(?:[ \t]+(?![#\\]|&&|\w+=)\S+)*+")
 _TO_SPACE = re.compile(rb"\S+")
 _TO_DELIMITER = re.compile(rb"""[^\s"'`&;,<\\)]*""")
+_BLOCK = re.compile(rb":[ \t]*[|>]-?\r?\n([ \t]+)")
+_BLOCK_LINE = re.compile(rb"\S[^\r\n]*+")
 _NUMBER = re.compile(rb"-?\d[\d.]*+")
 # What follows a member of an object. After a bare name, a comma may be part of the password.
 _MEMBER_END = re.compile(rb"[ \t]*[,}]")
@@ -57,6 +59,9 @@ _PHRASE = re.compile(
 )
 _LINE_START = re.compile(rb"(?:^|\n)(?:\xef\xbb\xbf)?([ \t]*)(?:[#+>-] ?|export |set |ENV )?\Z")
 _LINE_END = re.compile(rb"[ \t]*(?:[\r\n]|\Z)|[ \t]+[#;]")
+
+# Below an INI file's heading, as in git's and Samba's settings, an indented line is no program.
+_IN_SECTION = re.compile(rb"(?m)^\[[^\[\]\n]++\]\r?\n(?:[ \t]++[\w .-]++=.*+\n)*+[\w \t.-]++= ?\Z")
 
 _NOT_SECRET_NAME = re.compile(
     r"(?:page|next|prev|continuation|cursor|sync|idempotency|public|publishable|cache|primary"
@@ -149,11 +154,25 @@ def assigned(data: bytes) -> Iterator[tuple[str, int, int]]:
         rule = rule_for(name)
         if rule is None:
             continue
-        line = _LINE_START.search(before, 0, len(before) - prefix)
-        span = _value(data, start, rule, name, data[link:start], line)
-        if span:
-            done = span[1]
-            yield rule, *span
+        if block := _BLOCK.fullmatch(data, link, start):
+            spans = _block_lines(data, start, rule, name, block[1])
+        else:
+            line = _LINE_START.search(before, 0, len(before) - prefix)
+            span = _value(data, start, rule, name, data[link:start], line)
+            spans = [span] if span else []
+        for first, done in spans:
+            yield rule, first, done
+
+
+def _block_lines(
+    data: bytes, start: int, rule: str, name: str, indent: bytes
+) -> list[tuple[int, int]]:
+    """A YAML block goes on for as long as its lines are indented like the first."""
+    first = data[start : _end(_BLOCK_LINE, data, start, _JUDGED)].decode(errors="replace")
+    if not is_secret(rule, name, first):
+        return []
+    extent = re.compile(rb"[^\r\n]*+(?:[\r\n]++%b[^\r\n]*+)*+" % indent)
+    return [line.span() for line in _BLOCK_LINE.finditer(data, start, _end(extent, data, start))]
 
 
 def _end(pattern: re.Pattern[bytes], data: bytes, start: int, most: int | None = None) -> int:
@@ -196,7 +215,10 @@ def _value(
         secret = True
     else:
         alone = line if _LINE_END.match(data, end) else None
-        secret = _is_literal(value, name, link, alone, data[end : end + 1])
+        if alone and alone[1] and _IN_SECTION.search(data, max(start - 500, 0), start):
+            secret = len(value) >= 4
+        else:
+            secret = _is_literal(value, name, link, alone, data[end : end + 1])
     return (start, _end(extent, data, start)) if secret else None
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import re2
 
-from portvakt.scanning import assignments
+from portvakt.scanning import assignments, columns
 from portvakt.scanning.patterns import compiled, first_pass, from_utf8
 from portvakt.scanning.personal import PERSONAL_DATA
 from portvakt_policies.sections.masking import Masking
@@ -98,7 +98,7 @@ class Finder:
         )
         self._shapes = (*_SHAPES, *personal)
         hints = (shape.hint for shape in self._shapes)
-        self._first_pass = first_pass((*hints, _KEY_HEADER, assignments.ASSIGNMENT))
+        self._first_pass = first_pass((*hints, _KEY_HEADER, columns.HINT, assignments.ASSIGNMENT))
         self._added = [
             (rule, re2.compile(pattern.encode())) for rule, pattern in settings.patterns.items()
         ]
@@ -120,9 +120,9 @@ class Finder:
             elif index == len(self._shapes):
                 found += _key_lines(data)
             else:
-                found += (
-                    Secret(start, end, rule) for rule, start, end in assignments.assigned(data)
-                )
+                is_table = index == len(self._shapes) + 1
+                named = columns.in_columns(data) if is_table else assignments.assigned(data)
+                found += (Secret(start, end, rule) for rule, start, end in named)
         if self._exceptions:
             return [secret for secret in found if not self._is_excepted_in(data, secret, name)]
         return found
