@@ -116,3 +116,13 @@ async def test_a_damaged_snapshot_or_receipt_is_not_used(root, desk):
         with pytest.raises(FailedError, match="damaged"):
             await desk.undo(change)
     assert (root / "t").read_text() == "new"
+
+
+async def test_undo_restores_the_modification_time(root, desk):
+    fill(root, {"t": "old"})
+    os.utime(root / "t", (1e9, 1e9))
+    await desk.edit("t", "old", "new")
+    await desk.undo()
+    await desk.call("delete_file", path="t")
+    await desk.undo()
+    assert (root / "t").stat().st_mtime == 1e9
