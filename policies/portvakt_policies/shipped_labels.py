@@ -2,10 +2,10 @@
 
 import re
 import tomllib
-from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from portvakt_policies.sections.labels import Label
 from portvakt_policies.sections.upstreams import ShippedLabels, Upstream
@@ -21,6 +21,7 @@ _PROGRAMS: dict[str, ShippedLabels] = {
     "mcp-server-fetch": "fetch",
     "github-mcp-server": "github",
 }
+_GITHUB_HOST, _GITHUB_IMAGE = "api.githubcopilot.com", "ghcr.io/github/github-mcp-server"
 _LAUNCHERS = re.compile(r"npx|bunx|uvx|pipx|run|cmd|/c|python[\d.]*|-m|-y|--yes|-q|--quiet")
 
 
@@ -36,9 +37,13 @@ def shipped(name: ShippedLabels | None) -> dict[str, Json]:
     }
 
 
-def recognise(command: Sequence[str]) -> ShippedLabels | None:
+def recognise(upstream: Upstream) -> ShippedLabels | None:
     """By the program or package that the user named, never by what a server says of itself."""
-    for position, word in enumerate(command):
+    if upstream.url:
+        return "github" if urlsplit(upstream.url).hostname == _GITHUB_HOST else None
+    if any(re.split("[:@]", word)[0] == _GITHUB_IMAGE for word in upstream.command):
+        return "github"
+    for position, word in enumerate(upstream.command):
         name = re.split(r"[/\\]", word)[-1] if position == 0 else word
         name = re.sub(r"(?<=.)(@|==)[\w.-]+$|\.(exe|cmd)$", "", name.lower()).replace("_", "-")
         if not _LAUNCHERS.fullmatch(name):
@@ -49,7 +54,9 @@ def recognise(command: Sequence[str]) -> ShippedLabels | None:
 def label_for(upstream: Upstream, tool: str, *, read_only: bool, guessed: bool) -> Label:
     """The server's own hint, under the shipped label, the policy's patterns and the exact name."""
     keys: Json = {"effect": Effect.READ if read_only else Effect.IRREVERSIBLE}
-    known = shipped(upstream.labels).get(tool, {})
+    known: Json = {}
+    for pattern, label in shipped(upstream.labels).items():
+        known |= label if fnmatchcase(tool, pattern) else {}
     if guessed:
         # Nobody chose these, so they say what arguments mean, and let no change run unasked.
         known = {key: value for key, value in known.items() if key != "trust"}

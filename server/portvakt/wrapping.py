@@ -148,7 +148,7 @@ def _target(
         if not (settings.url or _BASICS.fullmatch(variable) or _FLEETING.fullmatch(variable))
     }
     reached = json.dumps([settings.command, settings.url, folder, lasting, headers], sort_keys=True)
-    guessed = recognise(settings.command) if alone and settings.labels is None else None
+    guessed = recognise(settings) if alone and settings.labels is None else None
     if guessed:
         settings = settings.model_copy(update={"labels": guessed})
     key = shlex.join(configuration.options.wrapped) if alone else f"{name} in {loaded.name}"

@@ -27,6 +27,7 @@ class Strings:
         """The nearest key above each value."""
         self.keys: dict[str, None] = {}
         self._slots: list[tuple[Any, Any, Location]] = []
+        self._numbers: list[tuple[Any, Any, str]] = []
         self._renamed = renamed
         self._holder = [value]
         self._copy(self._holder, "", None)
@@ -38,16 +39,29 @@ class Strings:
     def _copy(self, parent: Any, name: str, where: Location | None) -> None:
         is_object = isinstance(parent, dict)
         for key, value in parent.items() if is_object else enumerate(parent):
+            nearest = str(key) if is_object else name
             if isinstance(value, str):
                 if value:
                     self.values.append(value)
-                    self.names.append(key if is_object else name)
+                    self.names.append(nearest)
                     self._slots.append((parent, key, () if where is None else (*where, key)))
+            elif isinstance(value, int | float):
+                self._numbers.append((parent, key, nearest))
             elif isinstance(value, dict | list | tuple):
                 child = parent[key] = self._shell(value)
-                self._copy(
-                    child, key if is_object else name, () if where is None else (*where, key)
-                )
+                self._copy(child, nearest, () if where is None else (*where, key))
+
+    def mask_numbers(self, masks: Masker) -> None:
+        names = {name for _, _, name in self._numbers}
+        if telling := {name for name in names if _goes_by_name(masks, name)}:
+            for parent, key, name in self._numbers:
+                if name in telling:
+                    parent[key] = masks.mask_number(name, parent[key])
+
+    def zero_masked_numbers(self) -> None:
+        for parent, key, _ in self._numbers:
+            if isinstance(parent[key], str):
+                parent[key] = 0
 
     def _shell(self, value: Any) -> Any:
         if not isinstance(value, dict):

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 INCOMPLETE = "portvakt/incomplete"
 """In `_meta`: the structured result is withheld, so the host must not look for one."""
 _MAX_FINDINGS = 20
+_MAX_REPEATED = 200
 _EXCERPT = 300
 _PROSE = re.compile(r"\s*(?:\S+\s+){5}\S")
 _TEXTUAL = re.compile(r"text/|.*[/+](json|xml|yaml|javascript|toml)\b", re.IGNORECASE)
@@ -67,6 +68,7 @@ class _Marker:
         self.findings: list[Json] = []
         self._parts: dict[str, None] = {}
         self._masked: dict[str, str] = {}
+        self._secrets: list[str] = []
         self._warnings: dict[str, str] = {}
 
     def _mask(self, text: str) -> str:
@@ -74,9 +76,8 @@ class _Marker:
         if (known := self._masked.get(text)) is not None:
             return known
         masked = self._masks.mask(self._mask_json(text))
-        secrets = [(old, new) for old, new in self._masked.items() if old is not new]
-        for old, new in secrets[:200]:
-            masked = masked.replace(old, new) if len(old) >= 6 else masked
+        for secret in self._secrets:
+            masked = masked.replace(secret, self._masked[secret])
         return masked
 
     def _mask_all(self, names: Sequence[str], values: Sequence[str]) -> dict[int, str]:
@@ -138,6 +139,7 @@ class _Marker:
         loose: list[str] = []
         if renamed := self._renamed(list(strings.keys), loose, prose=prose, fence=keys):
             strings = Strings(value, renamed)
+        strings.mask_numbers(self._masks)
         texts = list(strings.values)
         for index, masked in self._mask_all(strings.names, texts).items():
             texts[index] = masked
@@ -146,7 +148,12 @@ class _Marker:
             for index in [index for index, text in enumerate(texts) if "\\" in text]:
                 texts[index] = self._mask_json(texts[index])
                 strings.put(index, texts[index])
-            self._masked.update(zip(strings.values, texts, strict=True))
+            for old, new in zip(strings.values, texts, strict=True):
+                # A value that is a secret under one key stays one under any other.
+                if old is not new or old not in self._masked:
+                    self._masked[old] = new
+                if old is not new and len(old) >= 6 and len(self._secrets) < _MAX_REPEATED:
+                    self._secrets.append(old)
         marked = _Marked(strings, texts, loose)
         if not self._nonce:
             self._parts |= dict.fromkeys(texts)
@@ -197,6 +204,7 @@ class _Marked:
 
     def fit(self, validator: Any) -> bool:
         """Take off the fences that the schema forbids. Returns whether it then fits."""
+        self.strings.zero_masked_numbers()
         for whole_branches in (False, False, True):
             if validator.is_valid(self.strings.whole):
                 return True
@@ -283,7 +291,7 @@ class Tagged(_Marker):
         return data
 
     def _block(self, block: Json) -> Json:
-        done = {}
+        done: Json = {}
         if isinstance(block.get("text"), str):
             done["text"] = self._fence(self._mask(block["text"]))
         if isinstance(block.get("resource"), dict):

@@ -18,7 +18,11 @@ from portvakt.sessions.session import Caller
 from portvakt_policies.vocabulary import Json
 
 _QUESTION = "portvakt_approval"
+REFUSAL = "portvakt/refusal"
+"""In `_meta`: the code and data with which an upstream refused the request."""
 _ASKABLE = {"elicitation", "sampling", "roots"}
+_FOR_THE_HOST = (types.MISSING_REQUIRED_CLIENT_CAPABILITY, types.URL_ELICITATION_REQUIRED)
+"""Errors that the host has to act on. Any other is a result, for the model to read."""
 _FIRST_REVISION_WITH = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
 
 
@@ -27,6 +31,17 @@ class Question(NamedTuple):
 
     state: str
     requests: Json
+
+
+class RefusalError(MCPError):
+    """A reply that is on record, as a protocol error."""
+
+    def __init__(self, reply: Reply) -> None:
+        ours = types.INTERNAL_ERROR if reply.outcome == "failed" else types.INVALID_PARAMS
+        theirs = (reply.meta or {}).get(REFUSAL, {})
+        data = theirs["data"] if isinstance(theirs.get("data"), dict) else {}
+        mark = {"portvakt": reply.to_wire()["_meta"]["portvakt"]}
+        super().__init__(theirs.get("code", ours), reply.text, data | mark)
 
 
 class _AsItCame(BaseModel):
@@ -150,8 +165,10 @@ def result_of(reply: Reply | Question, revision: str) -> Json:
         asked = {"mode": "form", "message": form.message, "requestedSchema": form.schema}
         requests = {_QUESTION: {"method": "elicitation/create", "params": asked}}
         return question_result(Question(ticket, requests)) | {"_meta": wire["_meta"]}
-    if reply.meta and INCOMPLETE in reply.meta:
-        wire["isError"] = True
+    if reply.meta:
+        if reply.meta.get(REFUSAL, {}).get("code") in _FOR_THE_HOST:
+            raise RefusalError(reply)
+        wire["isError"] |= INCOMPLETE in reply.meta
     if not isinstance(reply.data, dict) and revision not in MODERN_PROTOCOL_VERSIONS:
         wire.pop("structuredContent", None)
     if reply.blocks:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from portvakt.middleware.call import Request
 from portvakt.middleware.fence import INSTRUCTIONS
 from portvakt.protocol.changes import Changes
-from portvakt.protocol.host import McpHost, result_of
+from portvakt.protocol.host import McpHost, RefusalError, result_of
 from portvakt.runtime import Runtime
 from portvakt.sessions.session import Caller
 from portvakt.version import __version__
@@ -50,7 +50,7 @@ def build_server(runtime: Runtime, caller_of: CallerOf) -> tuple[Server[Any], Ch
         try:
             return await call_next(ctx)
         except (ValidationError, MCPError) as error:
-            if ctx.method != "tools/call":
+            if ctx.method != "tools/call" or isinstance(error, RefusalError):
                 raise
             params = ctx.params or {}
             why = "tools/call needs a tool's name as text, and its arguments as an object."

@@ -3,7 +3,7 @@
 from typing import Any
 
 from portvakt.middleware.tag import Relayed
-from portvakt.protocol.upstream.facts import Surveyor
+from portvakt.protocol.upstream.facts import Surveyor, is_on_the_network
 from portvakt.protocol.upstream.link import Link
 from portvakt.protocol.upstream.relay import Relay
 from portvakt.protocol.upstream.tools import Forwarded, checked_block, meta_of
@@ -89,7 +89,7 @@ class _Method(Forwarded):
         uri = arguments.get("uri")
         if self._method == "prompts/get":
             label = _READS
-        elif uri is None or uri in self._catalogue.uris:
+        elif uri is None or uri in self._catalogue.uris or not is_on_the_network(uri):
             label = _STAYS_THERE
         else:
             label = _LOOKS  # The model may have made this address up, to have it visited.

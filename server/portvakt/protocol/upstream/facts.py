@@ -21,9 +21,13 @@ _ADDRESS_WORDS = frozenset(
 _PATH_WORDS = frozenset({"path", "file", "filename", "directory", "dir", "folder", "pattern"})
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _IGNORED_BY_PARSERS = re.compile(r"^[\x00-\x20<\"']+|[\t\r\n]")
+_NETWORK_SCHEME = (
+    r"(?:[a-z-]+[:+])?(?:https?|wss?|s?ftps?|ssh|git|gopher|smb|ldaps?|telnet|s3|gs|tcp"
+    r"|postgres(?:ql)?|mysql|rediss?|mongodb|amqps?)(?:\+[a-z]+)?:\S"
+)
 _ADDRESS = re.compile(
-    r"(?:[a-z-]+[:+])?(?:https?|wss?|s?ftps?|ssh|git|gopher|smb|ldaps?|telnet|s3|gs):\S"
-    r"|(?:[a-z][a-z0-9+.-]*:)?[/\\]{2}(?:[^/\\\s]*[.:\[@]|localhost|\d|(?<=\\\\)\w)"
+    rf"{_NETWORK_SCHEME}|\\\\\w"
+    r"|(?:[a-z][a-z0-9+.-]*:)?[/\\]{2}(?:[^/\\\s]*[.:\[@]|localhost|\d{8}|0x)"
     r"|[\w.-]+@[\w.-]+:\S|www\.\w|(?:localhost|\d{1,3}(?:\.\d{1,3}){3})[:/]",
     re.IGNORECASE,
 )
@@ -122,6 +126,10 @@ def _strings(value: object, name: str) -> Iterator[tuple[str, str]]:
 
 def _is_labelled(label: Label, name: str) -> bool:
     return name in label.urls or name in label.paths or name in label.unsent or name in label.bound
+
+
+def is_on_the_network(uri: str) -> bool:
+    return bool(re.match(_NETWORK_SCHEME, _IGNORED_BY_PARSERS.sub("", uri), re.IGNORECASE))
 
 
 def _is_address(name: str, value: str, address_names: frozenset[str]) -> bool:

@@ -13,11 +13,10 @@ from pydantic import ValidationError
 
 from portvakt.middleware.call import Reply, Request
 from portvakt.protocol.changes import Changes
-from portvakt.protocol.host import McpHost, Question, block_for, result_of
+from portvakt.protocol.host import McpHost, Question, RefusalError, block_for, result_of
 from portvakt.protocol.server import FRESH, CallerOf, RequestContext
 from portvakt.protocol.upstream.catalogue import LISTS, tool_name
 from portvakt.protocol.upstream.mounts import Mounts
-from portvakt.protocol.upstream.tools import ERROR_CODE
 from portvakt.protocol.upstream.upstream import Upstream
 from portvakt_policies.errors import PortvaktError
 from portvakt_policies.vocabulary import Json
@@ -73,19 +72,20 @@ class _Handlers:
             await mounts.started()
         return await call_next(ctx)
 
-    async def _as_the_upstream(self, context: RequestContext, hello: Any) -> Any:
+    async def _as_the_upstream(self, context: RequestContext, hello: Any) -> HandlerResult:
         """A wrapped server's own capabilities and instructions, if it starts soon enough."""
+        greeting: Json = hello
         if (upstream := self._mounts.alone) is None:
-            return hello
+            return greeting
         await upstream.started(_GREETING_SECONDS)
         if (link := upstream.link) is not None:
-            offered = hello["capabilities"]
+            offered = greeting["capabilities"]
             kept = [it for it in offered if it not in _MIRRORED or link.offers(it)]
-            hello["capabilities"] = {name: offered[name] for name in kept}
+            greeting["capabilities"] = {name: offered[name] for name in kept}
         if upstream.instructions:
             told = self._runtime.configuration.masks.mask(upstream.instructions)
-            hello["instructions"] = f"{hello['instructions']}\n\n{told}"
-        return hello
+            greeting["instructions"] = f"{greeting['instructions']}\n\n{told}"
+        return greeting
 
     def _host(self, context: RequestContext) -> McpHost:
         return McpHost(context, self._caller_of(context))
@@ -171,7 +171,7 @@ class _Handlers:
 
     async def _refusal(self, context: RequestContext, why: str) -> MCPError:
         request = Request(self._caller_of(context), context.method, context.params, fault=why)
-        return _error_of(await self._runtime.call(request))
+        return RefusalError(await self._runtime.call(request))
 
     async def read(self, context: RequestContext, _: object) -> Json:
         params = dict(context.params or {})
@@ -260,11 +260,5 @@ def _finished(reply: Reply, result: Json) -> Json:
 
 def _unless_refused(reply: Reply) -> Reply:
     if reply.is_error:
-        raise _error_of(reply)
+        raise RefusalError(reply)
     return reply
-
-
-def _error_of(reply: Reply) -> MCPError:
-    ours = types.INTERNAL_ERROR if reply.outcome == "failed" else types.INVALID_PARAMS
-    code = (reply.meta or {}).get(ERROR_CODE, ours)
-    return MCPError(code, reply.text, {"portvakt": reply.to_wire()["_meta"]["portvakt"]})

@@ -102,7 +102,7 @@ class Link:
         seconds: float | None = None,
         headers: Mapping[str, str] = _NO_HEADERS,
     ) -> Json:
-        answers: Json = {}
+        answers = relay.answers_in_advance() if relay and self.modern else {}
         for round_ in range(_MAX_ROUNDS):
             result = await self._exchange(method, params | answers, relay, seconds, headers)
             if result.get("resultType") != "input_required":

@@ -104,7 +104,7 @@ class Mounts:
             except SetupError as error:
                 logger.warning("%s", error)
 
-    def _pass_on(self, upstream: Upstream, method: str, params: Json) -> None:
+    async def _pass_on(self, upstream: Upstream, method: str, params: Json) -> None:
         changes = self._changes
         if changes is None:
             return
@@ -116,7 +116,7 @@ class Mounts:
             if isinstance(uri := params.get("uri"), str) and uri in upstream.subscriptions:
                 changes.announce("resource", uri)
         elif method == "notifications/message" and upstream.host is not None:
-            self.runtime.start_soon(Relay(upstream, upstream.host).tell, method, params)
+            await Relay(upstream, upstream.host).tell(method, params)
 
     async def started(self, at_most: float = float("inf")) -> None:
         for upstream in list(self.upstreams.values()):

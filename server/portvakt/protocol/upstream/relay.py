@@ -49,6 +49,13 @@ class Relay:
         }
         return meta | {"progressToken": request_id} if "progressToken" in meta else meta
 
+    def answers_in_advance(self) -> Json:
+        """A host may send answers with its first request, if it knows the questions."""
+        params = (self._host.context.params or {}) if self._host else {}
+        if "inputResponses" not in params or "requestState" in params:
+            return {}
+        return {"inputResponses": params["inputResponses"]}
+
     def capabilities(self) -> Json:
         return self._upstream.allowed(self._host.capabilities if self._host else {})
 

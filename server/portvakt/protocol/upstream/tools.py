@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from portvakt import pins
 from portvakt.middleware.tag import Relayed
+from portvakt.protocol.host import REFUSAL
 from portvakt.protocol.upstream import definitions
 from portvakt.protocol.upstream.facts import Surveyor, address_arguments
 from portvakt.protocol.upstream.link import Link
@@ -31,8 +32,6 @@ from portvakt_policies.shipped_labels import label_for
 from portvakt_policies.vocabulary import Effect, Json, Trust
 from portvakt_tools.contract import Context, Plan, Result, Tool
 
-ERROR_CODE = "portvakt/code"
-"""In a failed result's `_meta`: the code with which the upstream refused the request."""
 _BLOCK: TypeAdapter[Any] = TypeAdapter(ContentBlock)
 _LOOKS = (Effect.READ, Effect.FETCH)
 
@@ -63,7 +62,9 @@ class Forwarded(Tool[Json, Json]):
         except MCPError as error:
             data = error.error.data
             text = error.message + (f"\n{json.dumps(data, ensure_ascii=False)}" if data else "")
-            result = Relayed(text, is_error=True, meta={ERROR_CODE: error.code})
+            result = Relayed(
+                text, is_error=True, meta={REFUSAL: {"code": error.code, "data": data}}
+            )
         except UnknownOutcomeError as error:
             lost = FailedError if plan.facts.effect in _LOOKS else UnknownOutcomeError
             raise lost(f"The server {name} did not answer. {error}") from None

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,7 @@ _CONNECT_SECONDS = 120
 _LIST_SECONDS = 30
 _LONGEST_PAUSE = 30
 _HOST_SECONDS = 3
+_MAX_NOTICES = 1000
 _ANY_HOST: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}}
 
 
@@ -41,7 +43,7 @@ class Upstream:
         runtime: "Runtime",
         target: Target,
         on_change: Callable[["Upstream"], None],
-        on_notice: Callable[["Upstream", str, Json], None],
+        on_notice: Callable[["Upstream", str, Json], Awaitable[None]],
         *,
         one_host: bool,
     ) -> None:
@@ -61,6 +63,8 @@ class Upstream:
         self._started = time.monotonic()
         self._met, self._tried, self._wanted = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._first_try = self._tried
+        self._notices: deque[tuple[str, Json]] = deque(maxlen=_MAX_NOTICES)
+        self._telling: asyncio.Task[None] | None = None
         self._stale = False
         self._checking = asyncio.Lock()
         self._running = asyncio.create_task(self._keep_running())
@@ -73,7 +77,8 @@ class Upstream:
     def allowed(self, capabilities: Json) -> Json:
         """Those of a host's capabilities that this upstream may use."""
         may = {"elicitation": True, "sampling": self.target.settings.sampling}
-        may["roots"] = self._one_host
+        # A mounted server works where the policy says, which a host's roots could widen.
+        may["roots"] = self.target.alone
         return {name: value for name, value in capabilities.items() if may.get(name)}
 
     async def started(self, at_most: float = float("inf")) -> None:
@@ -163,11 +168,17 @@ class Upstream:
 
     def _notice(self, method: str, params: Json) -> None:
         if method != "notifications/tools/list_changed":
-            self._on_notice(self, method, params)
+            self._notices.append((method, params))
+            if self._telling is None or self._telling.done():
+                self._telling = asyncio.create_task(self._tell())
         elif not self._stale:
             self._stale = True
             if self.link is not None and not self._checking.locked():
                 self.link.spawn(self.recheck())
+
+    async def _tell(self) -> None:
+        while self._notices:
+            await self._on_notice(self, *self._notices.popleft())
 
     async def recheck(self) -> None:
         self._stale = True
@@ -254,6 +265,8 @@ class Upstream:
 
     async def close(self) -> None:
         self._running.cancel()
+        if self._telling is not None:
+            self._telling.cancel()
         await asyncio.wait([self._running])
 
 
