@@ -122,7 +122,7 @@ class ToolRules:
             why = "It replaces a file whose whole present content this session has not read."
             yield Question("unseen-overwrite", why, subjects_of(facts))
         if evidence.repeats:
-            why = f"It repeats call {evidence.repeats}, made in the last 10 minutes."
+            why = f"It repeats call {evidence.repeats}, so the same thing could happen twice."
             yield Question("repeat", why)
         if evidence.alerts and facts.effect not in _STAYS_LOCAL:
             yield Question("anomaly", " ".join(evidence.alerts))

@@ -41,6 +41,8 @@ class Options:
     """What else tells this deployment from others."""
     functions: "Sequence[Function[..., Any]]" = ()
     """An application's decorated functions."""
+    check_names: bool = True
+    """False where the policy may name tools that another process brings."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class Configuration:
         """Tools that need nothing from the host while they run."""
         self._own += [*self.options.tools, CHECK_APPROVAL]
         self.tools = _by_name(self._own)
-        if os.path.isabs(self.loaded.name):
+        if self.options.check_names and os.path.isabs(self.loaded.name):
             self.check_names(complete=not (self.options.wrapped or self.policy.upstreams))
 
     def reloaded(self) -> "Configuration":

@@ -79,3 +79,9 @@ async def test_a_large_argument_is_recorded_as_its_digest_and_beginning(call):
     logged = call.runtime.state.read(lambda it: reading.find_call(it, reply.call))["arguments"]
     assert logged["content"]["characters"] == 400_000 and len(logged["content"]["sha256"]) == 64
     assert logged["content"]["beginning"] == "abc\n" * 250
+
+
+async def test_a_broken_masker_still_gets_the_host_an_answer(call, monkeypatch):
+    monkeypatch.setattr(type(call.runtime.configuration.masks), "mask", lambda *_: 1 / 0)
+    reply = await call("read_text_file", path="a")
+    assert reply.outcome == "failed" and "private" not in reply.text

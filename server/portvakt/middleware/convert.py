@@ -51,7 +51,7 @@ def _types(schema: dict[str, Any]) -> set[str]:
 def _means_absent(value: Any, schema: Any) -> bool:
     if (value is not None and value != "null") or not isinstance(schema, dict):
         return False
-    types = _types(schema)
+    types = _types(schema) | ({"null"} if schema.get("nullable") is True else set())
     return bool(types) and "null" not in types and (value is None or "string" not in types)
 
 

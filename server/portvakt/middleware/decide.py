@@ -81,7 +81,11 @@ async def admit(call: Call, mark: str) -> Action:
         evidence = _evidence(transaction, call, action, outward)
         decision = call.rules.decide(call.values, call.plan.facts, evidence)
         action.rule = decision.rule
-        used, questions = grants.answer(transaction, action, decision.questions)
+        used: list[str] = []
+        questions: list[Question] = []
+        if decision.questions:
+            terms = call.rules.terms(call.values, call.plan.facts, call.session.tainted)
+            used, questions = grants.answer(transaction, action, decision.questions, terms)
         if questions or call.plan.delay > 0:
             if preview is None:
                 return None

@@ -22,6 +22,8 @@ from portvakt_policies.vocabulary import Effect
 
 logger = logging.getLogger(__name__)
 
+_BROKE = "Something broke; the server's log has the details."
+
 
 async def run(call: Call) -> Reply:
     try:
@@ -44,9 +46,7 @@ async def run(call: Call) -> Reply:
         raise
     except Exception:
         logger.exception("Call %s crashed", call.id)
-        return await _refuse(
-            call, FailedError("Something broke; the server's log has the details.")
-        )
+        return await _refuse(call, FailedError(_BROKE))
 
 
 async def _as_an_action(call: Call) -> Reply:
@@ -77,6 +77,18 @@ async def _as_an_action(call: Call) -> Reply:
 
 
 async def _refuse(call: Call, error: PortvaktError) -> Reply:
+    try:
+        if isinstance(error, StoreError) and not call.recorded:
+            raise error
+        return await _record_refusal(call, error)
+    except Exception as fault:
+        known = isinstance(fault, PortvaktError)
+        logger.error("Call %s could not be recorded: %s", call.id, fault, exc_info=not known)
+        why = fault if known else _BROKE
+        return Reply(call.id, "failed", f"Refused, since the call cannot be recorded. {why}")
+
+
+async def _record_refusal(call: Call, error: PortvaktError) -> Reply:
     reply, tagged = act.explain(call, error)
     if call.recorded:
         reply.text += f" Call {call.id} itself is on record; check_approval gives its state."
@@ -84,12 +96,4 @@ async def _refuse(call: Call, error: PortvaktError) -> Reply:
     if reply.outcome != "failed":
         count_refusal(call)
     call.rule = error.rule or call.rule or ("validation" if reply.outcome == "invalid" else "tool")
-    try:
-        if isinstance(error, StoreError):
-            raise error
-        return await record(
-            call, reply, {"message": call.configuration.masks.mask(str(error))}, tagged
-        )
-    except PortvaktError as fault:
-        logger.error("Call %s could not be recorded: %s", call.id, fault)
-        return Reply(call.id, "failed", f"Refused, since the call cannot be recorded. {fault}")
+    return await record(call, reply, {"message": call.configuration.masks.mask(str(error))}, tagged)
