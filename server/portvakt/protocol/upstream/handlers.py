@@ -56,7 +56,7 @@ class _Handlers:
         """Give upstreams the time to start, as far as this request needs them."""
         mounts, method, params = self._mounts, ctx.method, ctx.params or {}
         if not self._has_met_host and (alone := mounts.alone) is not None:
-            self._has_met_host = True
+            self._has_met_host = method != "initialize"
             alone.meet(self._host(ctx))
         if method == "tools/call":
             if str(params.get("name")) not in self._runtime.configuration.tools:

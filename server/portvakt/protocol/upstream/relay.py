@@ -62,6 +62,7 @@ class Relay:
     async def tell(self, method: str, params: Json) -> None:
         if self._host is None:
             return
+        await self._await_host()
         if method == "notifications/message":
             await self._host.log(self._cleaned(params))
         elif isinstance(done := params.get("progress"), int | float):
@@ -87,8 +88,13 @@ class Relay:
             else:
                 answers[key] = {"action": "cancel"}  # Nobody saw it, so nobody declined.
         if passed_on and self._host is not None:
+            await self._await_host()
             answers |= await self._host.relay(passed_on)
         return answers
+
+    async def _await_host(self) -> None:
+        if self._host is self._upstream.host:
+            await self._upstream.host_listens.wait()
 
     def _may_ask(self, method: str) -> bool:
         capability, target = _CAPABILITY_OF.get(method), self._upstream.target

@@ -55,6 +55,8 @@ class Upstream:
         self.instructions = ""
         self.host: McpHost | None = None
         """The one host, if this upstream is shown its capabilities."""
+        self.host_listens = asyncio.Event()
+        """Set once its handshake is over. Ours with the upstream ends earlier."""
         self.subscriptions: dict[str, asyncio.Task[None] | None] = {}
         self.trouble = "It is still starting."
         self._one_host = one_host
@@ -71,8 +73,10 @@ class Upstream:
 
     def meet(self, host: McpHost) -> None:
         if self._one_host:
-            self.host = host
+            self.host = self.host or host
             self._met.set()
+            if host.context.method != "initialize":
+                self.host_listens.set()
 
     def allowed(self, capabilities: Json) -> Json:
         """Those of a host's capabilities that this upstream may use."""
