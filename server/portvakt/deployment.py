@@ -32,11 +32,19 @@ class Deployment:
         return {name: address for name, address in self.addresses.items() if name.isupper()}
 
     def worker_command(self) -> str:
-        if self.wrapped:
-            return shlex.join(["portvakt", "wrap", "--policy", self.policy, "--", *self.wrapped])
-        variables = [f"{name}={shlex.quote(it)}" for name, it in self.variables.items() if it]
-        worker = ["portvakt", "worker", "--once", "--policy", self.policy, *self.folders]
-        return " ".join([*variables, shlex.join(worker)])
+        """What a person can run to have its actions carried out."""
+        if functions := self.addresses.get("functions"):
+            return f"the application that offers {functions}"
+        if not self.wrapped:
+            variables = [f"{name}={shlex.quote(it)}" for name, it in self.variables.items() if it]
+            worker = ["portvakt", "worker", "--once", "--policy", self.policy, *self.folders]
+            return " ".join([*variables, shlex.join(worker)])
+        name = self.addresses.get("name", "wrapped")
+        wrap = shlex.join(["portvakt", "wrap", "--policy", self.policy, "--name", name])
+        if folder := self.addresses.get("folder"):
+            return f"cd {shlex.quote(folder)} && {wrap} -- {shlex.join(self.wrapped)}"
+        # Only the host is stored, since an address can hold a key.
+        return f"{wrap} --url {self.wrapped[0].partition('#')[0]}..."
 
 
 def process_lock(process: str) -> list[str]:

@@ -23,7 +23,10 @@ def objection(action: Action, approver: Approver) -> str | None:
     terms = action.terms
     if approver.channel == "host" and not terms.in_host:
         return "The policy does not let the host's user decide on this call."
-    names = (approver.name, *(f"group:{group}" for group in approver.groups))
+    names = [f"group:{group}" for group in approver.groups]
+    # Someone who calls themselves "group:finance" is not thereby in it.
+    if not approver.name.casefold().startswith("group:"):
+        names.append(approver.name)
     for allowed in terms.approvers:
         if not any(name_matches(name, allowed) for name in names):
             return f"Only these may decide on this call: {', '.join(allowed)}."
@@ -127,8 +130,8 @@ def _held(transaction: Transaction, action_id: str, approver: Approver) -> Actio
     if action.state is not Stage.HELD:
         state = "approved" if action.state is Stage.STAGED and action.approver else action.state
         advice = f"`portvakt undo {action.id}` cancels it." if action.state is Stage.STAGED else ""
-        why = advice or action.details.message
-        raise MovedOnError(f"Call {action.id} is not held: it is {state}. {why}".strip())
+        more = advice or action.details.message
+        raise MovedOnError(f"Call {action.id} is not held: it is {state}. {more}".strip())
     if action.has_expired(transaction.now):
         raise MovedOnError(f"Call {action.id} has expired. The agent has to ask again.")
     if why := objection(action, approver):

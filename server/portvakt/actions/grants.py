@@ -85,7 +85,7 @@ def answer(
     transaction: Transaction,
     action: Action,
     questions: Sequence[Question],
-    terms: Terms | None = None,
+    terms: Terms,
 ) -> tuple[list[str], list[Question]]:
     """The grants that answer some of the questions, and the questions that remain."""
     if not questions:
@@ -98,7 +98,7 @@ def answer(
     granted = [
         (grant, *pair)
         for grant, stored in ((grant, json.loads(answers)) for grant, answers in rows)
-        if terms is None or _as_strict(Terms(**stored["terms"]), terms)
+        if _as_strict(Terms(**stored["terms"]), terms)
         for pair in stored["pairs"]
     ]
     used: dict[str, None] = {}

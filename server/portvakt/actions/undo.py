@@ -94,7 +94,7 @@ class Undoer:
         self._configurations: dict[tuple[str, bool], Configuration] = {}
 
     async def take_back(self, action_id: str) -> Action:
-        action = await _in_a_thread(self._state.read, lambda it: actions.get(it, action_id))
+        action: Action = await _in_a_thread(self._state.read, lambda it: actions.get(it, action_id))
         # Cancelling needs no lock, and must not wait for one while the action falls due.
         if action.state in WAITING:
             action = await self._change(self._cancel, action)
@@ -173,7 +173,7 @@ class Undoer:
         from portvakt.configuration import Configuration, Options
 
         stored = self._state.read(lambda it: deployment.stored(it, deployment_id))
-        options = Options(stored.policy, stored.folders, stored.wrapped)
+        options = Options(stored.policy, stored.folders, stored.wrapped, check_names=False)
         ours = self._state.environment
         # Ours may hold a password. Failing that, the stored address finds the same database.
         for environment in (ours, {**ours, **stored.variables}):

@@ -49,7 +49,7 @@ async def advance(runtime: "Runtime", action: Action) -> bool:
     try:
         current, now = await _look_up(runtime, action)
         if held and current.state in (Stage.RUNNING, Stage.UNKNOWN):
-            await _reconcile(runtime, current, now)
+            await _reconcile(runtime, current)
             current, now = await _look_up(runtime, action)
         if current.has_expired(now):
             await runtime.ledger.commit(lambda it: _expire(it, action.id))
@@ -174,42 +174,51 @@ async def _lapse(
     await runtime.ledger.commit(lapse)
 
 
-async def _reconcile(runtime: "Runtime", action: Action, now: float) -> None:
+async def _reconcile(runtime: "Runtime", seen: Action) -> None:
     """We hold its lock, so whoever ran it is gone, has given up, or lost its connection."""
+    only_looked = seen.effect in (Effect.READ, Effect.FETCH)
+    happened = None if only_looked else await _find_out(runtime, seen)
+    if happened is None and seen.state is Stage.UNKNOWN:
+        return
 
-    async def step(to: Stage, message: str) -> None:
-        def move(transaction: Transaction) -> None:
-            current = actions.get(transaction, action.id)
-            current.details.message, current.details.reply = message, None
-            if to is Stage.UNKNOWN:
-                current.due = action.due
-            elif to is Stage.STAGED:
-                current.details.reruns += 1
-                current.due = transaction.now
-            actions.step(transaction, current, to, "outcome", {"message": message})
+    def step(transaction: Transaction, action: Action, to: Stage, message: str) -> None:
+        action.details.message, action.details.reply = message, None
+        actions.step(transaction, action, to, "outcome", {"message": message})
 
-        await runtime.ledger.commit(move)
+    # In one commit, so that nobody is told "unknown" when the answer is at hand.
+    def conclude(transaction: Transaction) -> None:
+        action, now = actions.get(transaction, seen.id), transaction.now
+        if action.state is not seen.state:
+            return
+        if only_looked:
+            step(transaction, action, Stage.FAILED, "Its process died while it ran. Call again.")
+            return
+        if action.state is Stage.RUNNING:
+            action.due = now if runtime.ledger.database.local else now + DOUBT_SECONDS
+            why = "Its process died, or lost the database, while it ran."
+            step(transaction, action, Stage.UNKNOWN, why)
+        if happened:
+            why = "It was interrupted, and a check shows that it did take effect."
+            step(transaction, action, Stage.DONE, why)
+        elif happened is not None and (action.due or now) <= now:
+            # The agent was told that it would run by itself, and may be long gone.
+            again = action.details.waited and action.details.reruns < _MOST_RERUNS
+            action.details.reruns += 1
+            why = "It was interrupted, and a check shows that it did not take effect."
+            step(transaction, action, Stage.STAGED if again else Stage.FAILED, why)
 
-    if action.effect in (Effect.READ, Effect.FETCH):
-        return await step(Stage.FAILED, "Its process died while it ran. Call again.")
-    if action.state is Stage.RUNNING:
-        action.due = None if runtime.ledger.database.local else now + DOUBT_SECONDS
-        await step(Stage.UNKNOWN, "Its process died, or lost the database, while it ran.")
+    await runtime.ledger.commit(conclude)
+
+
+async def _find_out(runtime: "Runtime", action: Action) -> bool | None:
+    """Whether an interrupted action had its effect, if anybody can tell."""
     tool = runtime.configuration.tools.get(action.tool)
     if tool is None or action.details.receipt is None:
         return None
     context = Context(action.id, action.customer, frozenset({tool.permission}))
     try:
-        happened = await tool.reconcile(action.details.receipt, context)
+        return await tool.reconcile(action.details.receipt, context)
     except Exception as error:
         unexpected = not isinstance(error, PortvaktError)
         logger.warning("Cannot reconcile call %s yet: %s", action.id, error, exc_info=unexpected)
         return None
-    if happened:
-        await step(Stage.DONE, "It was interrupted, and a check shows that it did take effect.")
-    elif happened is not None and (action.due or now) <= now:
-        # The agent was told that it would run by itself, and may be long gone.
-        again = action.details.waited and action.details.reruns < _MOST_RERUNS
-        message = "It was interrupted, and a check shows that it did not take effect."
-        await step(Stage.STAGED if again else Stage.FAILED, message)
-    return None

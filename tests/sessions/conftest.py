@@ -1,0 +1,3 @@
+from tests.actions.conftest import clock, office
+
+__all__ = ["clock", "office"]
