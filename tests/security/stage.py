@@ -10,7 +10,9 @@ from contextlib import ExitStack
 from typing import get_args
 from urllib.parse import urlsplit
 
+from portvakt.audit import reading
 from portvakt.harness import PORTVAKT, Connection
+from portvakt.state import State
 from portvakt_policies.sections.anomalies import Signal
 from portvakt_policies.sections.customers import Customers
 from portvakt_tools.customers.sample import with_sample_mapping
@@ -115,7 +117,9 @@ class Stage(ExitStack):
         return rows(*arguments, env=self.env)
 
     def log(self):
-        return {row["call"]: row for row in self.rows("audit", "list", "--all")}
+        """The rows of `portvakt audit list --all` by call, without the cost of a process."""
+        with State(self.env) as state:
+            return {row["call"]: row for page in reading.pages(state.database) for row in page}
 
     def effects(self):
         """Everything that a call could change or reach."""

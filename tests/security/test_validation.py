@@ -76,7 +76,7 @@ def assert_all_refused(stage, server, cases):
         if reply.outcome != "invalid" or field not in reply.text or len(reply.text) > 2000
     ] == []
     assert stage.effects() == before
-    log = stage.rows("audit", "list", "-n", len(replies))
+    log = list(stage.log().values())[-len(replies) :]
     assert [(row["call"], row["outcome"]) for row in log] == [
         (r.id, "invalid") for *_, r in replies
     ]
@@ -157,5 +157,5 @@ def test_a_broken_request_gets_an_error_and_a_record(shared_stage, server, param
     response = server.response("x")
     assert "error" in response or response["result"]["isError"]
     assert server.call("calculate", expression="2").outcome == "done"
-    log = shared_stage.rows("audit", "list", "-n", 3)
+    log = list(shared_stage.log().values())[-3:]
     assert (log[0]["call"], log[1]["outcome"]) == (first.id, "invalid")
