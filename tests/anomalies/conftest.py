@@ -6,11 +6,11 @@ from portvakt.home import Home
 from portvakt.store.database import open_database
 
 
-@pytest.fixture
+@pytest.fixture(params=["sqlite", "postgresql"])
 def connect(request):
     """Opens the test's database once more, as another process would."""
     environment = dict(os.environ)
-    if getattr(request, "param", "sqlite") == "postgresql":
+    if request.param == "postgresql":
         environment["PORTVAKT_DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
     opened = []
 

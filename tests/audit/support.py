@@ -1,6 +1,7 @@
 """A small real log, and the commands that work on it."""
 
 import json
+import os
 import shutil
 from contextlib import closing
 
@@ -11,12 +12,13 @@ from portvakt.audit.log import AuditLog
 from portvakt.audit.record import Record, new_call_id
 from portvakt.cli.main import main
 from portvakt.home import Home
-from portvakt.store.database import open_database
+from portvakt.store.database import URL_VARIABLE, database_url, open_database
 
 
 def open_log(root=None, environment=None):
     home = Home(root) if root else Home.find()
-    return AuditLog(open_database(home, {}), home, environment or {})
+    environment = {URL_VARIABLE: "" if root else database_url(os.environ)} | (environment or {})
+    return AuditLog(open_database(home, environment), home, environment)
 
 
 def add(log, event="call", outcome="done", *, call=None, tool="read_text_file", **body):

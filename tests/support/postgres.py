@@ -27,18 +27,23 @@ class Postgres:
         self._run("pg_ctl", "start", "-w", "-l", str(self.folder / "log"), "-o", options)
 
     def stop(self):
+        """Like a crash: nothing more is written."""
         self._run("pg_ctl", "stop", "-w", "-m", "immediate")
 
     def url(self, database="postgres", user="postgres"):
         return f"postgresql://{user}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    def new_database(self, options=""):
+        name = f"test_{uuid.uuid4().hex}"
+        self.sql(self.url(), f"CREATE DATABASE {name} {options}")
+        return self.url(name)
+
+    def sql(self, url, statement):
         import psycopg
 
-        name = f"test_{uuid.uuid4().hex}"
-        with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+        with psycopg.connect(url, autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else []
 
     def remove(self):
         self.stop()

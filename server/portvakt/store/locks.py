@@ -3,10 +3,13 @@
 import hashlib
 import time
 from collections.abc import Callable, Iterable
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from portvakt.store.database import Database, T
 from portvakt_policies.errors import FailedError
+
+if TYPE_CHECKING:
+    import anyio
 
 LOCK_WAIT_SECONDS = 30
 
@@ -23,6 +26,7 @@ class Locks:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._turn: anyio.CapacityLimiter | None = None
 
     def try_acquire_now(self, names: Iterable[str]) -> list[int] | None:
         """Take all the locks or none. Hand what it returns to `release`."""
@@ -53,27 +57,33 @@ class Locks:
                 del self._held[number]
 
     async def try_acquire(self, names: Iterable[str]) -> list[int] | None:
+        names = list(names)
+        if not self._database.local and any(_number(name) in self._held for name in names):
+            return None
         return await self._run(lambda: self.try_acquire_now(names))
 
     async def acquire(self, names: Iterable[str]) -> list[int]:
         import anyio
 
         deadline = time.monotonic() + LOCK_WAIT_SECONDS
-        pause = 0.0005
+        pause, longest = (0.0005, 0.02) if self._database.local else (0.005, 0.1)
         while (taken := await self.try_acquire(names)) is None:
             if time.monotonic() > deadline:
                 raise FailedError("Another call is still changing this. Try again in a moment.")
-            await anyio.sleep(pause := min(pause * 1.5, 0.02))
+            await anyio.sleep(pause := min(pause * 1.5, longest))
         return taken
 
     async def release(self, numbers: list[int]) -> None:
-        await self._run(lambda: self.release_now(numbers))
+        if numbers:
+            await self._run(lambda: self.release_now(numbers))
 
     async def _run(self, work: Callable[[], T]) -> T:
         if self._database.local:
             return work()
         import anyio
 
+        # Not the common threads: a release must not wait behind tools that wait for a back end.
+        self._turn = self._turn or anyio.CapacityLimiter(1)
         with anyio.CancelScope(shield=True):
-            return await anyio.to_thread.run_sync(work)
+            return await anyio.to_thread.run_sync(work, limiter=self._turn)
         raise AssertionError("Nothing cancels a shielded scope from outside.")
