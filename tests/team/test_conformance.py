@@ -1,8 +1,6 @@
 """The protocol's own conformance suite, through `wrap --http` in front of our fixture server."""
 
 import json
-import os
-import shutil
 import socket
 import socketserver
 import subprocess
@@ -11,12 +9,10 @@ import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.support.needs import ROOT, missing
+from tests.support.needs import missing, program
 from tests.team.servers import start
 
 FIXTURE = Path(__file__).with_name("fixture_server.py")
-PEERS = Path(os.environ.get("PORTVAKT_PEERS", ROOT / ".cache" / "peers"))
-SUITES = PEERS / "conformance" / "node_modules"
 POLICY = {
     "extends": "desktop",
     "upstreams": {"wrapped": {"sampling": True, "tools": {"*": {"effect": "read"}}}},
@@ -59,12 +55,16 @@ def proxy_to(server):
         proxy.shutdown()
 
 
+def installed(package):
+    """Both versions bring a program of the same name, so it only shows where they are."""
+    return Path(program("conformance")).parent.parent / package
+
+
 def run_suite(folder, package, version, wrap_options, suite_options):
     """Each scenario's checks, by the scenario's name."""
-    suite = SUITES / package
-    node = shutil.which("node", path=PEERS / "node22" / "bin")
-    if not (node and suite.exists()):
-        missing("the conformance suite and its Node are not in PORTVAKT_PEERS; .ci/run adds them")
+    suite, node = installed(package), program("node")
+    if int(subprocess.check_output([node, "--version"]).partition(b".")[0][1:]) < 22:
+        missing("the conformance suite needs Node 22 or later; .ci/run installs it")
     assert json.loads((suite / "package.json").read_text())["version"] == version
     command = (*wrap_options, "--", sys.executable, "-W", "ignore", FIXTURE)
     with start(folder, POLICY, *command, command="wrap") as server, proxy_to(server) as url:
@@ -103,7 +103,7 @@ def test_the_scenarios_that_2026_07_28_requires(tmp_path):
         ("--protocol", revision),
         ("--requirements", revision),
     )
-    listing = (SUITES / "conformance-next" / "requirements" / f"{revision}.yaml").read_text()
+    listing = (installed("conformance-next") / "requirements" / f"{revision}.yaml").read_text()
     required = listing.partition("\nserver:\n")[2].partition("\n\n")[0].replace("- ", "").split()
     assert len(required) == 37
     not_yet_required = ["http-header-validation", "http-custom-header-server-validation"]
