@@ -4,7 +4,7 @@ import asyncio
 import signal
 import sys
 from collections import deque
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, Self
 
 import anyio
@@ -24,6 +24,8 @@ from portvakt_policies.vocabulary import Json
 
 MAX_IN_FLIGHT = 256
 _GRACE_SECONDS = 2.5
+Bypass = Callable[[Json], Coroutine[Any, Any, Json] | None]
+"""Takes a frame past the SDK, if it can. Its work gives the response's `result` or `error`."""
 
 
 class Stdio:
@@ -32,6 +34,7 @@ class Stdio:
     def __init__(self, runtime: Runtime, caller: Caller, descriptors: tuple[int, int]) -> None:
         self._runtime, self._caller = runtime, caller
         self._shortcut = Shortcut(runtime, caller)
+        self.bypass: Bypass | None = None
         self._splitter = frames.Splitter()
         self._lines: deque[bytes | BadFrame] = deque()
         self._for_the_sdk: deque[SessionMessage] = deque()
@@ -74,6 +77,8 @@ class Stdio:
             self._start(self._refuse(frame), None)
         elif request := self._shortcut.request(frame):
             self._start(self._answer(frame["id"], request), frame["id"])
+        elif self.bypass and (work := self.bypass(frame)):
+            self._start(self._respond(frame["id"], work), frame["id"])
         else:
             try:
                 self._hand_over(frame)
@@ -111,6 +116,9 @@ class Stdio:
         result = self._shortcut.result(await self._runtime.call(request))
         frame = {"jsonrpc": "2.0", "id": request_id, "result": result}
         await self._output.write(frames.encode(frame))
+
+    async def _respond(self, request_id: object, work: Coroutine[Any, Any, Json]) -> None:
+        await self._output.write(frames.encode({"jsonrpc": "2.0", "id": request_id} | await work))
 
     async def _refuse(self, frame: BadFrame) -> None:
         reply = await self._runtime.call(Request(self._caller, "", None, fault=frame.message))
@@ -179,10 +187,15 @@ class Stdio:
 
 
 async def serve_stdio(
-    server: Server[Any], runtime: Runtime, caller: Caller, descriptors: tuple[int, int]
+    server: Server[Any],
+    runtime: Runtime,
+    caller: Caller,
+    descriptors: tuple[int, int],
+    bypass: Bypass | None = None,
 ) -> None:
     """Serve until the input ends, or a signal asks us to stop."""
     stdio = Stdio(runtime, caller, descriptors)
+    stdio.bypass = bypass
     if sys.platform != "win32":
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, stdio.end)
