@@ -168,7 +168,7 @@ def main():
             print(f"\n{in_flight} in flight, {count} processes each")
             for name, seconds in medians.items():
                 print(
-                    f"  {name:28} {1 / seconds:7.0f} calls/s  {seconds / medians['Portvakt']:5.1f} x"
+                    f"  {name:28}{1 / seconds:7.0f} calls/s {seconds / medians['Portvakt']:5.1f} x"
                     f" Portvakt's time  {min(costs[name]) * 1000:6.2f} ms of processor a call",
                     flush=True,
                 )

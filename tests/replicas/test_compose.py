@@ -1,4 +1,4 @@
-"""compose.yaml, as Compose reads it, with its commands run as plain processes. No image is built."""
+"""compose.yaml, as Compose reads it, with its commands run as plain processes."""
 
 import json
 import os
