@@ -67,9 +67,10 @@ def over_stdio(
         async with runtime:
             server, changes = build_server(runtime, lambda _: caller)
             desktop.attach(runtime)
-            async with mounted(runtime, server, changes, lambda _: caller, wrapped, one_host=True):
+            upstreams = mounted(runtime, server, changes, lambda _: caller, wrapped, one_host=True)
+            async with upstreams as bypass:
                 started()
-                await serve_stdio(server, runtime, caller, descriptors)
+                await serve_stdio(server, runtime, caller, descriptors, bypass)
             if caller.kind == "token":
                 await runtime.ledger.commit(lambda it: tokens.close(it, caller), sync=True)
 

@@ -101,6 +101,8 @@ def mask_all(
         doubtful = set(range(len(values)))  # They may be anchored to a value's ends.
     else:
         doubtful = set(suspects(values, lambda text: masks.mask(text) != text))
+        # A table's heading is recognised only at the start of a text.
+        doubtful.update(index for index, value in enumerate(values) if "\n" in value)
         if telling := {name for name in set(names) if _goes_by_name(masks, name)}:
             doubtful.update(index for index, name in enumerate(names) if name in telling)
     masked = ((index, masks.mask_value(names[index], values[index])) for index in doubtful)

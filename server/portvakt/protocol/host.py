@@ -64,6 +64,10 @@ class McpHost:
         return self.context.protocol_version not in MODERN_PROTOCOL_VERSIONS
 
     @property
+    def is_reachable(self) -> bool:
+        return self.context.session.can_send_request
+
+    @property
     def capabilities(self) -> Json:
         """What it can be asked for."""
         params = self.context.params or {}
@@ -90,7 +94,7 @@ class McpHost:
             return "never"
         if not self.is_live:
             return "by-retry"
-        return "live" if self.context.session.can_send_request else "never"
+        return "live" if self.is_reachable else "never"
 
     @property
     def answered(self) -> tuple[str, Answer] | None:
@@ -104,7 +108,7 @@ class McpHost:
     async def ask(self, form: Form) -> Answer | None:
         try:
             result = await self.context.session.elicit_form(
-                form.message, form.schema, self.context.request_id
+                form.message, form.schema, self._request_id
             )
         except (MCPError, ValidationError):
             return None

@@ -89,6 +89,11 @@ class Surveyor:
             written = unquote(written[address.end() :]).replace("\0", "")
         path = os.path.expanduser(written)
         places = [path] if os.path.isabs(path) else [os.path.join(it, path) for it in self._bases]
+        if ".." not in path and not os.path.isabs(path):
+            # Most text is no path at all, and the bases are real already.
+            first = re.split(r"[/\\]", path, maxsplit=1)[0]
+            if not any(os.path.lexists(os.path.join(it, first)) for it in self._bases):
+                return [os.path.normpath(place) for place in places]
         if ".." in path:
             # Some servers drop `..` before they follow links, and some after.
             places += [os.path.normpath(place) for place in places]

@@ -61,7 +61,11 @@ class _Handlers:
         if method == "tools/call":
             if str(params.get("name")) not in self._runtime.configuration.tools:
                 await mounts.started()
-        elif method == "tools/list":
+            result = await call_next(ctx)
+            if mounts.bypass and not mounts.bypass.model and (host := self._host(ctx)).is_live:
+                mounts.bypass.model = host
+            return result
+        if method == "tools/list":
             await mounts.recheck()
             await mounts.started()
         elif method in ("initialize", "server/discover"):

@@ -11,6 +11,7 @@ import jsonschema_rs
 from portvakt import pins
 from portvakt.protocol.changes import Changes
 from portvakt.protocol.upstream import catalogue, definitions
+from portvakt.protocol.upstream.bypass import Bypass
 from portvakt.protocol.upstream.catalogue import Catalogue
 from portvakt.protocol.upstream.facts import Surveyor
 from portvakt.protocol.upstream.relay import Relay
@@ -44,6 +45,7 @@ class Mounts:
         self.one_host = one_host and wrapped is not None
         self.upstreams: dict[str, Upstream] = {}
         self.catalogues: dict[str, Catalogue] = {}
+        self.bypass = Bypass(runtime) if one_host else None
         self._followed: Configuration | None = None
         self._closing: set[asyncio.Task[None]] = set()
 
@@ -115,6 +117,9 @@ class Mounts:
         elif method == "notifications/resources/updated":
             if isinstance(uri := params.get("uri"), str) and uri in upstream.subscriptions:
                 changes.announce("resource", uri)
+        elif method == "notifications/elicitation/complete" and upstream.host is not None:
+            session = upstream.host.context.session
+            await session.send_elicit_complete(str(params.get("elicitationId")))
         elif method == "notifications/message" and upstream.host is not None:
             await Relay(upstream, upstream.host).tell(method, params)
 
