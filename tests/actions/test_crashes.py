@@ -208,3 +208,16 @@ def approve_all(calls):
     manager = Approver("manager", "api")
     with State() as state:
         state.change(lambda it: [approve(it, call, manager) for call in calls])
+
+
+def test_the_command_that_approve_names_for_a_wrapped_server_is_of_the_same_deployment(office):
+    path = office.folder / "a.txt"
+    inner = ["env", f"PORTVAKT_HOME={office.root / 'inner'}", *PORTVAKT, "serve", office.folder]
+    with start("--name", "notes", "--labels", "none", "--", *inner, command="wrap") as server:
+        server.tools()
+        held = server.call("write_file", path=str(path), content="Hello.").id
+    command = shlex.split(run("approve", held, "--yes").stdout.partition("or run: ")[2])
+    assert command[:4] == ["cd", str(Path.cwd()), "&&", "portvakt"]
+    with Connection([*PORTVAKT, *command[4:]]):
+        eventually(lambda: shown(held)["state"] == "done")
+    assert path.read_text() == "Hello."

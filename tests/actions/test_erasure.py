@@ -1,5 +1,6 @@
 """Erasure reaches every table that a customer's data can get into."""
 
+import os
 import threading
 from datetime import UTC, datetime, timedelta
 
@@ -20,6 +21,9 @@ def traces(words):
     """Those words that any of our files holds. The sample shop stands for the operator's."""
     ours = (it for it in home().rglob("*") if it.is_file() and sample.FILE_NAME not in it.name)
     everything = b"".join(path.read_bytes() for path in ours if path.name != "locks")
+    if "PORTVAKT_DATABASE_URL" in os.environ:
+        for (table,) in stored("SELECT tablename FROM pg_tables WHERE schemaname = current_schema"):
+            everything += repr(stored(f"SELECT * FROM {table}")).encode()
     return {word for word in words if word.encode() in everything}
 
 
