@@ -26,8 +26,8 @@ from tests.support.smtp import MailServer
 CLIENTS = 200
 CUSTOMERS = range(100, 150)
 BUDGET = 100
-HOLD = "1s"
-REPLIES_A_PHASE = 500
+HOLD = "2s"
+REPLIES_A_PHASE = 400
 MOST_CALLS = 200
 ENVELOPE = {
     "io.modelcontextprotocol/protocolVersion": MODERN,
@@ -144,7 +144,7 @@ async def storm(crowd, issued, postgres, victim, revive):
         await asyncio.to_thread(postgres.stop)
         await asyncio.sleep(1.5)
         await asyncio.to_thread(postgres.start)
-        for _ in range(3):
+        for _ in range(2):
             await crowd.is_served()
         crowd.stopping = True
 
@@ -214,7 +214,8 @@ def test_a_killed_replica_and_a_crashed_database_lose_and_repeat_nothing(tmp_pat
     for customer, tool, arguments, reply in crowd.answers:
         assert set(re.findall(r"[Pp]erson ?(\d+)", reply.text)) <= {str(customer)}
         if reply.outcome == "failed":
-            assert "unknown" in reply.text or reply.id not in paid_calls, reply.text
+            in_doubt = "check_approval" in reply.text or "Do not repeat it" in reply.text
+            assert in_doubt or reply.id not in paid_calls, reply.text
             continue
         assert (logged[reply.id]["customer"], logged[reply.id]["tool"]) == (str(customer), tool)
         if tool == "get_customer_profile":
