@@ -175,6 +175,10 @@ class Tool(ABC, Generic[ArgumentsT, WorkT]):
         """
         return ()
 
+    async def find_targets(self, arguments: ArgumentsT, context: Context) -> tuple[str, ...]:
+        """`targets`, for a tool that may have to wait for them."""
+        return self.targets(arguments, context)
+
     @abstractmethod
     async def plan(self, arguments: ArgumentsT, context: Context) -> Plan[WorkT]: ...
 

@@ -53,7 +53,7 @@ async def _as_an_action(call: Call) -> Reply:
     mark = fingerprint(call)
     if earlier := await joined(call, mark):
         return await await_outcome(call, earlier)
-    call.targets = call.tool.targets(call.arguments, call.context)
+    call.targets = await call.tool.find_targets(call.arguments, call.context)
     held = await call.runtime.locks.acquire([f"action:{call.id}", *call.targets])
     try:
         call.plan = await call.tool.plan(call.arguments, call.context)

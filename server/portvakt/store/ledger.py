@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from portvakt.audit.log import AuditLog
 from portvakt.store.database import BusyError, Database, StatementError, StoreError, T, Transaction
+from portvakt.store.shared_reads import SharedReads
 
 _MAX_BATCH = 64
 _IDLE_TURNS = 3
@@ -29,10 +30,13 @@ class Ledger:
         self._draining: asyncio.Task[None] | None = None
         self._writer = ThreadPoolExecutor(1, "portvakt-writer")
         self._readers = ThreadPoolExecutor(8, "portvakt-reader")
+        self._shared = SharedReads(database, self._readers)
 
     async def read(self, work: Callable[[Transaction], T], *, slow: bool = False) -> T:
         if self.database.local and not slow:
             return self.database.glance(work)
+        if not slow:
+            return await self._shared.read(work)
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._readers, self.database.read, work)
 

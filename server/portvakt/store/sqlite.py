@@ -77,9 +77,10 @@ class SqliteDatabase:
     def read(self, work: Callable[[Transaction], T]) -> T:
         try:
             with self._reader() as connection, connection:
-                return work(_Transaction(connection))
+                result = work(_Transaction(connection))
         except apsw.Error as error:
             raise self._explain(error) from error
+        return result
 
     @contextmanager
     def _reader(self) -> Iterator[apsw.Connection]:
