@@ -24,7 +24,7 @@ class Desk:
         tool = self.tools[name]
         values = {key: str(v) if isinstance(v, Path) else v for key, v in values.items()}
         arguments, _ = tool.parse(values)
-        tool.targets(arguments, CONTEXT)
+        await tool.find_targets(arguments, CONTEXT)
         return await tool.plan(arguments, CONTEXT)
 
     async def apply(self, name, plan):

@@ -80,13 +80,20 @@ async def test_a_forged_byte_order_mark_is_no_way_round_the_masks(root, desk):
         SETTINGS.encode("utf-16-le"),
         b"\0\1" + SETTINGS.encode(),
         gzip.compress(SETTINGS.encode()),
+        b"\x89PNG\0\x9c" + "pwd=blåbær12".encode() + b"\1\xfe",
+        b"\xff\xd8\xff\0" + SETTINGS.encode("utf-16-le"),
     ],
-    ids=["text", "wide", "binary", "compressed"],
+    ids=["text", "wide", "binary", "compressed", "comment", "wide comment"],
 )
 async def test_media_is_no_way_round_the_masks(root, desk, data):
     fill(root, {"picture.png": data})
     with pytest.raises(DeniedError):
         await desk.call("read_media_file", path="picture.png")
+
+
+async def test_noise_that_spells_a_name_by_chance_does_not_withhold_a_photo(root, desk):
+    fill(root, {"photo.jpg": b"\xff\xd8\xff\0\x87a\xf6pWD=\xde\xaa!\x07\xb8\xf8*q\xee\xc61\x1e"})
+    assert (await desk.call("read_media_file", path="photo.jpg")).blocks
 
 
 @pytest.mark.parametrize(

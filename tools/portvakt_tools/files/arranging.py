@@ -8,7 +8,7 @@ import anyio.to_thread
 
 from portvakt_policies.errors import DeniedError, FailedError, InvalidError
 from portvakt_policies.vocabulary import Effect, Facts, Json, Trust
-from portvakt_tools.contract import Context, Plan, Result
+from portvakt_tools.contract import Plan, Result
 from portvakt_tools.files import content, credentials, disk, runs_code
 from portvakt_tools.files.base import PathArguments, PathText, change_annotations, size_in_words
 from portvakt_tools.files.changes import ChangeTool, Receipt, later_change, runs_code_question
@@ -28,8 +28,8 @@ class CreateDirectory(ChangeTool[PathArguments, tuple[Place, list[str]]]):
     def definition(self) -> Json:
         return change_annotations(destructive=False, idempotent=True)
 
-    def targets(self, arguments: PathArguments, context: Context) -> tuple[str, ...]:
-        return (self.places.locate(arguments.path).real,)
+    def paths(self, arguments: PathArguments) -> tuple[str, ...]:
+        return (arguments.path,)
 
     def prepare(self, arguments: PathArguments) -> Plan[tuple[Place, list[str]]]:
         place = self.places.locate(arguments.path)
@@ -95,6 +95,7 @@ class Move(NamedTuple):
 
 class MoveFile(ChangeTool[MoveArguments, Move]):
     name = "move_file"
+    follows_links = False
     description = (
         "Move or rename a file or folder. The destination is its full new path, and must not exist."
     )
@@ -103,9 +104,8 @@ class MoveFile(ChangeTool[MoveArguments, Move]):
     def definition(self) -> Json:
         return change_annotations(destructive=True, idempotent=False)
 
-    def targets(self, arguments: MoveArguments, context: Context) -> tuple[str, ...]:
-        ends = (arguments.source, arguments.destination)
-        return tuple({self.places.locate(end, follow=False).real: None for end in ends})
+    def paths(self, arguments: MoveArguments) -> tuple[str, ...]:
+        return arguments.source, arguments.destination
 
     def prepare(self, arguments: MoveArguments) -> Plan[Move]:
         source = _movable(self.places, arguments.source)
@@ -181,7 +181,7 @@ class MoveFile(ChangeTool[MoveArguments, Move]):
         return Result(f"Successfully moved {work.source} to {work.destination}", trust=Trust.OWN)
 
     def _ends(self, receipt: Receipt) -> list[tuple[Place, disk.Found]]:
-        places = map(self.places.recorded, (receipt.path, receipt.destination))
+        places = map(self.places.exact, (receipt.path, receipt.destination))
         ends = [(place, disk.inspect(place, self.read_limit)) for place in places]
         for this, other in ((0, 1), (1, 0)):
             if disk.is_respelling(ends[other][0].real, ends[this][0].real):
@@ -207,6 +207,7 @@ class MoveFile(ChangeTool[MoveArguments, Move]):
 
 class DeleteFile(ChangeTool[PathArguments, tuple[Place, os.stat_result]]):
     name = "delete_file"
+    follows_links = False
     description = "Delete one file, link or empty folder. A copy is kept, so it can be undone."
     permission = "files.delete"
     effect = Effect.DELETE
@@ -215,8 +216,8 @@ class DeleteFile(ChangeTool[PathArguments, tuple[Place, os.stat_result]]):
     def definition(self) -> Json:
         return change_annotations(destructive=True, idempotent=True)
 
-    def targets(self, arguments: PathArguments, context: Context) -> tuple[str, ...]:
-        return (self.places.locate(arguments.path, follow=False).real,)
+    def paths(self, arguments: PathArguments) -> tuple[str, ...]:
+        return (arguments.path,)
 
     def prepare(self, arguments: PathArguments) -> Plan[tuple[Place, os.stat_result]]:
         place = _movable(self.places, arguments.path)

@@ -10,11 +10,13 @@ from pydantic import Field
 from portvakt_policies.errors import FailedError
 from portvakt_policies.vocabulary import Effect, Facts, Json, Trust
 from portvakt_tools.contract import Context, Plan, Supplies, WorkT
+from portvakt_tools.files.drives import Drives
 from portvakt_tools.files.places import Place, Places
 from portvakt_tools.typed import Arguments, ModelT, TypedTool
 
 T = TypeVar("T")
 MEGABYTE = 1_000_000
+_INLINE_PATHS = 20
 PathText = Annotated[str, Field(max_length=4096)]
 Offset = Annotated[int, Field(ge=0, description="Where to go on, as the previous page says.")]
 Encoding = Annotated[
@@ -34,6 +36,7 @@ class FileTool(TypedTool[ModelT, WorkT]):
 
     def __init__(self, supplies: Supplies, places: Places) -> None:
         self.places = places
+        self.drives = Drives(places)
         self.masks = supplies.masks
         self.settings = supplies.policy.files
         self.read_limit = int(self.settings.max_read_mb * MEGABYTE)
@@ -43,6 +46,12 @@ class FileTool(TypedTool[ModelT, WorkT]):
         with anyio.move_on_after(self.settings.walk_time + extra):
             return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
         raise FailedError("The drive did not answer in time. Nothing was changed; try again later.")
+
+    async def resolve(self, work: Callable[[], T], *paths: str) -> T:
+        """Look these paths up: at once if they are few and local, and otherwise patiently."""
+        if len(paths) <= _INLINE_PATHS and all(map(self.drives.is_local, paths)):
+            return work()
+        return await self.patiently(work)
 
 
 PathT = TypeVar("PathT", bound=PathArguments)
@@ -55,7 +64,7 @@ class LookTool(FileTool[PathT, tuple[Place, PathT]]):
     effect = Effect.READ
 
     async def plan(self, arguments: PathT, context: Context) -> Plan[tuple[Place, PathT]]:
-        place = self.places.locate(arguments.path)
+        place = await self.resolve(lambda: self.places.locate(arguments.path), arguments.path)
         return Plan(Facts(Effect.READ, (place.real,)), (place, arguments))
 
 

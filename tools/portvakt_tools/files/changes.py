@@ -56,11 +56,25 @@ class ChangeTool(FileTool[ModelT, WorkT]):
     permission = "files.write"
     effect = Effect.WRITE
 
+    follows_links = True
+    """Otherwise a link stands for itself."""
+
+    @abstractmethod
+    def paths(self, arguments: ModelT) -> tuple[str, ...]:
+        """What it changes, as the agent named it."""
+
     @abstractmethod
     def prepare(self, arguments: ModelT) -> Plan[WorkT]: ...
 
     @abstractmethod
     def change(self, work: WorkT) -> Result: ...
+
+    def targets(self, arguments: ModelT, context: Context) -> tuple[str, ...]:
+        places = (self.places.locate(p, follow=self.follows_links) for p in self.paths(arguments))
+        return tuple({place.real: None for place in places})
+
+    async def find_targets(self, arguments: ModelT, context: Context) -> tuple[str, ...]:
+        return await self.resolve(lambda: self.targets(arguments, context), *self.paths(arguments))
 
     async def plan(self, arguments: ModelT, context: Context) -> Plan[WorkT]:
         def prepare() -> Plan[WorkT]:
@@ -108,18 +122,18 @@ class ChangeTool(FileTool[ModelT, WorkT]):
         return folders
 
     def happened(self, receipt: Receipt) -> bool | None:
-        place = self.places.recorded(receipt.path)
+        place = self.places.exact(receipt.path)
         disk.remove_leftover(place.real)
         state = disk.inspect(place, self.read_limit).state
         return {receipt.before: False, receipt.after: True}.get(state)
 
     def _undo(self, receipt: Receipt, snapshots: Mapping[str, bytes]) -> None:
-        folders = [self.places.recorded(folder).real for folder in receipt.folders]
+        folders = [self.places.exact(folder).real for folder in receipt.folders]
         self.restore(receipt, snapshots)
         disk.remove_empty_folders(folders)
 
     def restore(self, receipt: Receipt, snapshots: Mapping[str, bytes]) -> None:
-        place = self.places.recorded(receipt.path)
+        place = self.places.exact(receipt.path)
         now = disk.inspect(place, self.read_limit)
         if now.state == receipt.before:
             return

@@ -14,12 +14,14 @@ _WIDE_MARKS = (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE, codecs.BOM_UTF16_LE, co
 _MARKS = (codecs.BOM_UTF8, *_WIDE_MARKS)
 _DOCUMENT_MARKS = (b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PICTURE_MARKS = (b"\x89PNG", b"\xff\xd8\xff")
+_NOISY_MARKS = (*_PICTURE_MARKS, b"GIF8", b"RIFF", b"ID3", b"OggS", b"fLaC")
 # gzip, bzip2, xz, Zstandard, 7-Zip, RAR, LZ4, compress, and zlib as git's objects use it.
 _COMPRESSED = (
     *(b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a"),
     *(b"\x04\x22\x4d\x18", b"\x1f\x9d", b"x\x01", b"x\x9c", b"x\xda", b"PACK\0"),
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+_TEXT_RUN = r"[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufffd]{7,}"
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined", "utf-7")
 
 
@@ -126,8 +128,14 @@ def _is_secret(text: str, masks: Masks) -> bool:
 
 def holds_secrets(data: bytes, masks: Masks) -> bool:
     # A NUL separates strings in a binary file, but pads letters in UTF-16.
-    apart = data.replace(b"\0", b"\n").decode("latin-1")
-    return any(_is_secret(view, masks) for view in (*_views(data), apart))
+    apart = data.replace(b"\0", b"\n")
+    if not any(_is_secret(view, masks) for view in (*_views(data), apart.decode("latin-1"))):
+        return False
+    if not (data.startswith(_NOISY_MARKS) and b"\0" in data):
+        return True
+    # Megabytes of noise spell `pwd=` by chance. In a picture or a sound, only text counts.
+    texts = (part.decode(errors="replace") for part in (apart, data.replace(b"\0", b"")))
+    return any(_is_secret("\n".join(re.findall(_TEXT_RUN, text)), masks) for text in texts)
 
 
 def as_bytes(place: Place, masked: str, present: Text, masks: Masks) -> bytes:

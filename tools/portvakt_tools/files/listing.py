@@ -163,7 +163,7 @@ class GetFileInfo(LookTool[PathArguments]):
     async def apply(self, plan: Plan[tuple[Place, PathArguments]], context: Context) -> Result:
         place, _ = plan.work
         with disk.explained(place):
-            status = disk.status_of(place.real)
+            status = await self.resolve(lambda: disk.status_of(place.real), place.real)
         if status is None:
             raise FailedError(f"{place} does not exist. Check the name with list_directory.")
         facts = {

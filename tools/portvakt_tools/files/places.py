@@ -15,6 +15,7 @@ from portvakt_tools.contract import Supplies
 from portvakt_tools.files import credentials, system
 from portvakt_tools.files.protected import Protected
 
+MAX_PATH_DEPTH = 256
 NO_FOLDER = (
     "No folder is allowed yet. The user can add one by starting the server as "
     "`portvakt serve FOLDER`, or with `folders` in the policy's [files] table."
@@ -85,8 +86,16 @@ class Places:
                 self._inside = tuple(map(as_prefix, self._real.values()))
         return self._real
 
+    def seen(self) -> Iterable[tuple[str, str]]:
+        """As `available`, without touching any drive."""
+        return self._real.items()
+
     def locate(self, given: str, *, follow: bool = True) -> Place:
         """With `follow` off, a link stands for itself, as it does in a move or a delete."""
+        if given.count("/") + given.count("\\") > MAX_PATH_DEPTH:
+            raise InvalidError(
+                f"The path is over {MAX_PATH_DEPTH} folders deep. Use a shorter one."
+            )
         try:
             named = self._absolute(given)
             real = (follow and system.real_path(named)) or self._resolve(named, follow)
@@ -110,8 +119,8 @@ class Places:
             raise credentials.refusal(str(place))
         return place
 
-    def recorded(self, real: str) -> Place:
-        """A path from a receipt, which today's folders must still allow."""
+    def exact(self, real: str) -> Place:
+        """A real path, from a receipt or a walk, which today's folders must allow."""
         return self.admit(Place(real, real, real, self._protected_files))
 
     def contains(self, real: str) -> bool:

@@ -92,15 +92,16 @@ class ReadTextFile(LookTool[ReadArguments]):
 
     async def apply(self, plan: Plan[tuple[Place, ReadArguments]], context: Context) -> Result:
         place, arguments = plan.work
-        small = disk.load(place, min(_INLINE_BYTES, self.read_limit), sample=0)
-        if small.whole and not content.is_document(small.data):
-            found = readable_text(place, small.data, self.masks, arguments.encoding)
-            return self._page(place, found, small, arguments)
+        if self.drives.is_local(place.real):
+            small = disk.load(place, min(_INLINE_BYTES, self.read_limit), sample=0)
+            if small.whole and not content.is_document(small.data):
+                found = readable_text(place, small.data, self.masks, arguments.encoding)
+                return self._page(place, found, small, arguments)
         return await self.patiently(
-            lambda: self._read_large(place, arguments), self.settings.document_time
+            lambda: self._read_any(place, arguments), self.settings.document_time
         )
 
-    def _read_large(self, place: Place, arguments: ReadArguments) -> Result:
+    def _read_any(self, place: Place, arguments: ReadArguments) -> Result:
         stored = disk.load(place, self.read_limit, _WINDOW_BYTES, end=bool(arguments.tail))
         if stored.whole:
             with DocumentReader(self.settings.document_time) as documents:
@@ -163,7 +164,10 @@ class ReadMultipleFiles(FileTool[ManyArguments, Wanted]):
     arguments = ManyArguments
 
     async def plan(self, arguments: ManyArguments, context: Context) -> Plan[Wanted]:
-        wanted: Wanted = [(printable(path), self._locate(path)) for path in arguments.paths]
+        wanted: Wanted = await self.resolve(
+            lambda: [(printable(path), self._locate(path)) for path in arguments.paths],
+            *arguments.paths,
+        )
         paths = tuple(place.real for _, place in wanted if isinstance(place, Place))
         if not paths and isinstance(refusal := wanted[0][1], PortvaktError):
             raise refusal

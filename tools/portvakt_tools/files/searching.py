@@ -170,7 +170,8 @@ class SearchText(LookTool[TextArguments]):
                 continue
             path = walk.real(item.relative)
             try:
-                place = self.places.locate(path)
+                # A walk gives real paths, but for a link in the last place.
+                place = (self.places.locate if os.path.islink(path) else self.places.exact)(path)
                 if place.real != path and self.places.is_hidden(place.real):
                     raise DeniedError("The link leads to a hidden file.")
                 yield path, place.real, self._text(walk, place, documents)

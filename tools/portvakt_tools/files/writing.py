@@ -3,16 +3,16 @@
 import os
 import re
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 import anyio.to_thread
 from pydantic import Field
 
 from portvakt_policies.errors import FailedError, InvalidError
 from portvakt_policies.vocabulary import Effect, Facts, Json, Trust
-from portvakt_tools.contract import Context, Plan, Result, Seen
+from portvakt_tools.contract import Plan, Result, Seen
 from portvakt_tools.files import content, disk, edits
-from portvakt_tools.files.base import Encoding, PathArguments, change_annotations, page_end
+from portvakt_tools.files.base import Encoding, PathArguments, PathT, change_annotations, page_end
 from portvakt_tools.files.changes import ChangeTool, Receipt
 from portvakt_tools.files.content import Text
 from portvakt_tools.files.places import Place, printable
@@ -35,12 +35,9 @@ class Rewrite:
     folders: tuple[str, ...] = ()
 
 
-PathT = TypeVar("PathT", bound=PathArguments)
-
-
 class _RewriteTool(ChangeTool[PathT, Rewrite]):
-    def targets(self, arguments: PathT, context: Context) -> tuple[str, ...]:
-        return (self.places.locate(arguments.path).real,)
+    def paths(self, arguments: PathT) -> tuple[str, ...]:
+        return (arguments.path,)
 
     def planned(self, work: Rewrite, verb: str, overwrites: str = "") -> Plan[Rewrite]:
         place, found = work.place, work.found
