@@ -68,9 +68,9 @@ def over_stdio(
             server, changes = build_server(runtime, lambda _: caller)
             desktop.attach(runtime)
             upstreams = mounted(runtime, server, changes, lambda _: caller, wrapped, one_host=True)
-            async with upstreams as bypass:
+            async with upstreams as forward:
                 started()
-                await serve_stdio(server, runtime, caller, descriptors, bypass)
+                await serve_stdio(server, runtime, caller, descriptors, forward)
             if caller.kind == "token":
                 await runtime.ledger.commit(lambda it: tokens.close(it, caller), sync=True)
 

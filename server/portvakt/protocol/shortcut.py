@@ -1,26 +1,32 @@
-"""Plain reads go from the pipe straight to the guards.
+"""Plain calls go from the pipe straight to the guards.
 
 The SDK's dispatch costs as much as all the guards together, and a read that cannot be held needs
-nothing from it. The SDK still opens the connection, and takes every other request. Only a call in
-a form that it has already accepted on this connection comes this way.
+nothing from it. Nor does a wrapped call after a handshake. The SDK still opens the connection, and
+takes every other request. Only a call in a form that it has already accepted on this connection
+comes this way.
 """
 
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from mcp_types import CLIENT_INFO_META_KEY, SERVER_INFO_META_KEY
 
-from portvakt.middleware.call import Reply, Request
+from portvakt.middleware.call import Request
 from portvakt.runtime import Runtime
 from portvakt.sessions.session import Caller
 from portvakt_policies.vocabulary import Json
 
 _RESERVED = "io.modelcontextprotocol/"
 _PLAIN_PARAMS = frozenset({"name", "arguments", "_meta"})
+Work = Coroutine[Any, Any, Json]
+"""Gives a response's `result` or `error`."""
+Forward = Callable[[Json], Work | None]
+"""Takes a well-formed call, if it is for a wrapped tool."""
 
 
 class Shortcut:
-    def __init__(self, runtime: Runtime, caller: Caller) -> None:
-        self._runtime, self._caller = runtime, caller
+    def __init__(self, runtime: Runtime, caller: Caller, forward: Forward) -> None:
+        self._runtime, self._caller, self._forward = runtime, caller, forward
         self._envelope: Json | None = None
         self._client = ""
         self._stamp: Json = {}
@@ -40,7 +46,7 @@ class Shortcut:
         if isinstance(client, dict):
             self._client = f"{client.get('name')} {client.get('version')}"
 
-    def request(self, frame: Json) -> Request | None:
+    def take(self, frame: Json) -> Work | None:
         params: Any = frame.get("params")
         if (
             frame.get("method") == "tools/call"
@@ -49,20 +55,21 @@ class Shortcut:
             and type(params) is dict
             and _PLAIN_PARAMS.issuperset(params)
             and type(name := params.get("name")) is str
-            and name in self._runtime.configuration.never_held
             and type(arguments := params.get("arguments", {})) is dict
             and self._envelope is not None
             and _envelope(params) == self._envelope
         ):
-            return Request(self._caller, name, arguments, self._client)
+            if name in self._runtime.configuration.never_held:
+                return self._read(Request(self._caller, name, arguments, self._client))
+            return self._forward(frame)
         return None
 
-    def result(self, reply: Reply) -> Json:
-        wire = reply.to_wire()
+    async def _read(self, request: Request) -> Json:
+        wire = (await self._runtime.call(request)).to_wire()
         if self._envelope:
             wire["resultType"] = "complete"
             wire["_meta"] |= self._stamp
-        return wire
+        return {"result": wire}
 
 
 def _envelope(params: Json) -> Json | None:

@@ -4,7 +4,7 @@ import asyncio
 import signal
 import sys
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from typing import Any, Self
 
 import anyio
@@ -17,24 +17,23 @@ from portvakt.middleware.call import Request
 from portvakt.protocol import frames
 from portvakt.protocol.frames import BadFrame
 from portvakt.protocol.pipes import Input, Output
-from portvakt.protocol.shortcut import Shortcut
+from portvakt.protocol.shortcut import Forward, Shortcut, Work
 from portvakt.runtime import Runtime
 from portvakt.sessions.session import Caller
 from portvakt_policies.vocabulary import Json
 
 MAX_IN_FLIGHT = 256
 _GRACE_SECONDS = 2.5
-Bypass = Callable[[Json], Coroutine[Any, Any, Json] | None]
-"""Takes a frame past the SDK, if it can. Its work gives the response's `result` or `error`."""
 
 
 class Stdio:
     """Both of the streams that the SDK's server wants."""
 
-    def __init__(self, runtime: Runtime, caller: Caller, descriptors: tuple[int, int]) -> None:
+    def __init__(
+        self, runtime: Runtime, caller: Caller, descriptors: tuple[int, int], forward: Forward
+    ) -> None:
         self._runtime, self._caller = runtime, caller
-        self._shortcut = Shortcut(runtime, caller)
-        self.bypass: Bypass | None = None
+        self._shortcut = Shortcut(runtime, caller, forward)
         self._splitter = frames.Splitter()
         self._lines: deque[bytes | BadFrame] = deque()
         self._for_the_sdk: deque[SessionMessage] = deque()
@@ -75,9 +74,7 @@ class Stdio:
         frame = line if isinstance(line, BadFrame) else frames.parse(line)
         if isinstance(frame, BadFrame):
             self._start(self._refuse(frame), None)
-        elif request := self._shortcut.request(frame):
-            self._start(self._answer(frame["id"], request), frame["id"])
-        elif self.bypass and (work := self.bypass(frame)):
+        elif work := self._shortcut.take(frame):
             self._start(self._respond(frame["id"], work), frame["id"])
         else:
             try:
@@ -112,12 +109,7 @@ class Stdio:
         del self._our_tasks[task]
         self._admit()
 
-    async def _answer(self, request_id: object, request: Request) -> None:
-        result = self._shortcut.result(await self._runtime.call(request))
-        frame = {"jsonrpc": "2.0", "id": request_id, "result": result}
-        await self._output.write(frames.encode(frame))
-
-    async def _respond(self, request_id: object, work: Coroutine[Any, Any, Json]) -> None:
+    async def _respond(self, request_id: object, work: Work) -> None:
         await self._output.write(frames.encode({"jsonrpc": "2.0", "id": request_id} | await work))
 
     async def _refuse(self, frame: BadFrame) -> None:
@@ -191,11 +183,10 @@ async def serve_stdio(
     runtime: Runtime,
     caller: Caller,
     descriptors: tuple[int, int],
-    bypass: Bypass | None = None,
+    forward: Forward = lambda frame: None,
 ) -> None:
     """Serve until the input ends, or a signal asks us to stop."""
-    stdio = Stdio(runtime, caller, descriptors)
-    stdio.bypass = bypass
+    stdio = Stdio(runtime, caller, descriptors, forward)
     if sys.platform != "win32":
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, stdio.end)

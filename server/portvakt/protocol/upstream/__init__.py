@@ -1,6 +1,6 @@
 """Other MCP servers, behind the same guards."""
 
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -9,10 +9,10 @@ if TYPE_CHECKING:
 
     from portvakt.protocol.changes import Changes
     from portvakt.protocol.server import CallerOf
+    from portvakt.protocol.shortcut import Forward
     from portvakt.protocol.upstream.mounts import Mounts
     from portvakt.runtime import Runtime
     from portvakt.wrapping import Wrapped
-    from portvakt_policies.vocabulary import Json
 
 
 @asynccontextmanager
@@ -25,12 +25,12 @@ async def mounted(
     *,
     one_host: bool = False,
     wait: bool = False,
-) -> AsyncIterator["Callable[[Json], Coroutine[Any, Any, Json] | None]"]:
+) -> AsyncIterator["Forward"]:
     """Run the wrapped server, or else the policy's upstreams, and follow the policy as it changes.
 
     Only with `wait` is anything waited for. A worker has no server. With `one_host`, as over
-    stdio, a wrapped server is shown that host's capabilities and roots, and the transport may
-    offer each frame to the function that is yielded before it goes to the SDK.
+    stdio, a wrapped server is shown that host's capabilities and roots, and what is yielded
+    takes wrapped calls on the transport's shortcut.
     """
     mounts: Mounts | None = None
 
@@ -51,7 +51,7 @@ async def mounted(
         runtime.on_tools_changed.append(follow_policy)
         if wait and mounts is not None:
             await mounts.started()
-        yield lambda frame: mounts.bypass.take(frame) if mounts and mounts.bypass else None
+        yield lambda frame: mounts.direct.take(frame) if mounts and mounts.direct else None
     finally:
         if follow_policy in runtime.on_tools_changed:
             runtime.on_tools_changed.remove(follow_policy)

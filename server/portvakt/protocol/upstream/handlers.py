@@ -62,8 +62,8 @@ class _Handlers:
             if str(params.get("name")) not in self._runtime.configuration.tools:
                 await mounts.started()
             result = await call_next(ctx)
-            if mounts.bypass and not mounts.bypass.model and (host := self._host(ctx)).is_live:
-                mounts.bypass.model = host
+            if mounts.direct and not mounts.direct.model and (host := self._host(ctx)).is_live:
+                mounts.direct.model = host
             return result
         if method == "tools/list":
             await mounts.recheck()

@@ -54,7 +54,10 @@ class Remote:
         client = httpx2.AsyncClient(
             headers=headers,
             timeout=httpx2.Timeout(30, read=None),
-            limits=httpx2.Limits(max_connections=None),
+            # Servers drop an idle connection after 5 seconds, and a write sent just then is lost.
+            limits=httpx2.Limits(
+                max_connections=None, max_keepalive_connections=256, keepalive_expiry=3
+            ),
             event_hooks={"response": [_check_response]},
         )
         streams: Any = (

@@ -1,23 +1,20 @@
-"""Over stdio, wrapped calls go from the pipe straight to the guards.
+"""The wrapped calls that take the stdio shortcut.
 
-The SDK's dispatch is a third of what wrapping adds. After a handshake, all that a call may need
-of its host belongs to the connection, so the context of one call can serve those that follow.
+After a handshake, all that a call may need of its host belongs to the connection, so the context of
+one call can serve those that follow.
 """
 
 import asyncio
-from collections.abc import Coroutine
 from dataclasses import replace
-from typing import Any
 
 import anyio
 
 from portvakt.middleware.call import Request
 from portvakt.protocol.host import McpHost, RefusalError, result_of
+from portvakt.protocol.shortcut import Work
 from portvakt.protocol.upstream.tools import WrappedTool
 from portvakt.runtime import Runtime
 from portvakt_policies.vocabulary import Json
-
-_PLAIN_PARAMS = frozenset({"name", "arguments", "_meta"})
 
 
 class _ConnectedHost(McpHost):
@@ -33,28 +30,19 @@ class _ConnectedHost(McpHost):
             await self.context.session.send_progress_notification(self.token, done, total, message)
 
 
-class Bypass:
+class Direct:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self.model: McpHost | None = None
         """The host of a call that the SDK has answered on this connection."""
 
-    def take(self, frame: Json) -> Coroutine[Any, Any, Json] | None:
-        """The work that gives the response's `result` or `error`, or None for the SDK."""
-        params: Any = frame.get("params")
-        if not (
-            (model := self.model) is not None
-            and frame.get("method") == "tools/call"
-            and frame.get("jsonrpc") == "2.0"
-            and type(frame.get("id")) in (int, str)
-            and type(params) is dict
-            and _PLAIN_PARAMS.issuperset(params)
-            and type(name := params.get("name")) is str
-            and isinstance(self._runtime.configuration.tools.get(name), WrappedTool)
-            and type(arguments := params.get("arguments", {})) is dict
-            and type(meta := params.get("_meta", {})) is dict
-            and type(meta.get("progressToken", "")) in (int, str)
-            and not any(key.startswith("io.modelcontextprotocol/") for key in meta)
+    def take(self, frame: Json) -> Work | None:
+        model, params = self.model, frame["params"]
+        name, arguments, meta = params["name"], params.get("arguments"), params.get("_meta", {})
+        if (
+            model is None
+            or not isinstance(self._runtime.configuration.tools.get(name), WrappedTool)
+            or type(meta.get("progressToken", "")) not in (int, str)
         ):
             return None
         context = replace(model.context, params=params, request_id=frame["id"])
