@@ -67,6 +67,7 @@ class Housekeeping:
     def start(self, tasks: TaskGroup) -> None:
         for chore, seconds in (
             (self._advance_actions, 0.2),
+            (self._runtime.ledger.flush, 0.2),
             (self._spread_news, 0.5),
             (self._sync, 0.8),
             (self._reload_policy, 1),
@@ -84,6 +85,7 @@ class Housekeeping:
             runtime.watcher.flush(transaction)
             deployment.unregister(transaction, runtime.process)
 
+        await runtime.ledger.flush()
         await runtime.ledger.commit(leave)
         await self._sync()
         await self._ship()

@@ -50,6 +50,7 @@ async def run(call: Call) -> Reply:
 
 
 async def _as_an_action(call: Call) -> Reply:
+    await call.ledger.flush()
     mark = fingerprint(call)
     if earlier := await joined(call, mark):
         return await await_outcome(call, earlier)

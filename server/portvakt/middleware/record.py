@@ -3,6 +3,7 @@
 import hashlib
 import re
 from asyncio import CancelledError
+from functools import partial
 from typing import Any
 
 from pydantic_core import to_json
@@ -20,6 +21,7 @@ from portvakt_policies.vocabulary import Json, Trust
 LARGE_ARGUMENT = 16_384
 _BEGINNING = 1000
 _SUMMARY = 200
+_LARGEST_HINT = 100_000
 _MAX_DEPTH = 34
 _MAX_ITEMS = 1000
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_/-]{1,64}")
@@ -108,8 +110,13 @@ def closing(tagged: Tagged) -> Json:
     return body
 
 
-def take_in(transaction: Transaction, call: Call, tagged: Tagged) -> Json:
-    """Let the session know what it has read. Returns the trust, for the record."""
+def take_in(
+    transaction: Transaction, call: Call, tagged: Tagged, hints: list[Reading] | None = None
+) -> Json:
+    """Let the session know what it has read. Returns the trust, for the record.
+
+    A reading on which no decision can rest goes to `hints` instead, if that is given.
+    """
     reply, result, session = tagged.reply, tagged.result, call.session.id
     for part in result.seen:
         seen.note(transaction, session, part)
@@ -126,8 +133,19 @@ def take_in(transaction: Transaction, call: Call, tagged: Tagged) -> Json:
     if reply.trust is Trust.OPEN or reply.suspicious:
         sessions.taint(transaction, session, source if reply.trust is Trust.OPEN else "")
     reading = Reading(call.id, source, reply.trust, tagged.plain, authors, reply.suspicious, bound)
-    memory.remember(transaction, session, reading, keep_text=call.access.sends_text)
+    if hints is not None and _is_only_a_hint(call, tagged, reading):
+        hints[:] = [reading]
+    else:
+        memory.remember(transaction, session, reading, keep_text=call.access.sends_text)
     return {"trust": str(reply.trust)}
+
+
+def _is_only_a_hint(call: Call, tagged: Tagged, reading: Reading) -> bool:
+    """A clean file, read at a desk by an agent that cannot send text. It only informs approvers."""
+    decides = call.access.sends_text or reading.authors or reading.bound or reading.suspicious
+    erasable = call.session.customer or tagged.result.customers
+    is_plain = reading.trust is Trust.SHARED and len(reading.text) < _LARGEST_HINT
+    return is_plain and call.session.kind == "local" and not (decides or erasable)
 
 
 def report_alerts(transaction: Transaction, call: Call) -> None:
@@ -146,16 +164,16 @@ async def record(call: Call, reply: Reply, more: Json, tagged: Tagged | None = N
         body |= closing(tagged)
         customers = tagged.result.customers
     if (name := _tool_name(call)) != call.request.tool:
-        body["requested_tool"] = call.configuration.masks.mask(call.request.tool[:LARGE_ARGUMENT])[
-            :_BEGINNING
-        ]
+        body["requested_tool"] = _loggable(call.request.tool, call, "", 0)
     entry = Record(
         call.id, "call", call.session.agent, name, call.rule, reply.outcome, body, customers
     )
 
+    hints: list[Reading] = []
+
     def keep(transaction: Transaction) -> None:
         if tagged is not None:
-            body.update(take_in(transaction, call, tagged))
+            body.update(take_in(transaction, call, tagged, hints))
         transaction.records.append(entry)
         if call.alerts:
             report_alerts(transaction, call)
@@ -165,6 +183,9 @@ async def record(call: Call, reply: Reply, more: Json, tagged: Tagged | None = N
     except CancelledError:
         call.recorded = True  # The commit goes on without us.
         raise
+    for hint in hints:
+        remember = partial(memory.remember, session=call.session.id, reading=hint, keep_text=False)
+        call.ledger.defer(remember)
     return reply
 
 

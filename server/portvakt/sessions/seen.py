@@ -16,12 +16,12 @@ def note(transaction: Transaction, session: str, part: "Seen") -> None:
         return
     now = transaction.now
     if part.start == 0:
-        transaction.run(
+        transaction.run_many(
             "INSERT INTO seen VALUES (?, ?, ?, ?, ?) ON CONFLICT (session, key) DO UPDATE SET"
             " known = excluded.known, length = excluded.length, expires = excluded.expires"
             " WHERE seen.known < excluded.known OR seen.expires < ?"
             " OR (seen.known = excluded.known AND seen.expires < excluded.expires - 60)",
-            (session, part.key, part.end, part.length, now + SEEN_SECONDS, now),
+            [(session, part.key, part.end, part.length, now + SEEN_SECONDS, now)],
         )
     else:
         transaction.run(

@@ -99,10 +99,10 @@ def sign_in(transaction: Transaction, caller: Caller, issued: float) -> Session:
 
 def taint(transaction: Transaction, session_id: str, open_source: str) -> None:
     """Note that the session has read open content, or, with no source, a suspect text."""
-    transaction.run(
+    transaction.run_many(
         "UPDATE sessions SET open_source = CASE WHEN ? = '' AND tainted_until > ?"
         " THEN open_source ELSE ? END, tainted_until = coalesce(expires + 1, ?) WHERE id = ?",
-        (open_source, transaction.now, open_source, transaction.now + TAINT_SECONDS, session_id),
+        [(open_source, transaction.now, open_source, transaction.now + TAINT_SECONDS, session_id)],
     )
 
 

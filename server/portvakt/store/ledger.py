@@ -3,13 +3,16 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from portvakt.audit.log import AuditLog
 from portvakt.store.database import BusyError, Database, StatementError, StoreError, T, Transaction
 from portvakt.store.shared_reads import SharedReads
+from portvakt_policies.errors import PortvaktError
 
 _MAX_BATCH = 64
+_MAX_DEFERRED = 32
 _IDLE_TURNS = 3
 
 
@@ -27,6 +30,8 @@ class Ledger:
         self.in_flight = 0
         """Requests that the transport has taken in and not answered: company worth waiting for."""
         self._queue: list[_Job] = []
+        self._deferred: list[Callable[[Transaction], None]] = []
+        self._flushing: asyncio.Task[None] | None = None
         self._draining: asyncio.Task[None] | None = None
         self._writer = ThreadPoolExecutor(1, "portvakt-writer")
         self._readers = ThreadPoolExecutor(8, "portvakt-reader")
@@ -58,6 +63,18 @@ class Ledger:
         if self._draining is None:
             self._draining = asyncio.create_task(self._drain())
         return await done
+
+    def defer(self, work: Callable[[Transaction], None]) -> None:
+        """Commit `work` soon after the reply. Only for hints, which a crash may lose."""
+        self._deferred.append(work)
+        if len(self._deferred) >= _MAX_DEFERRED and self._flushing is None:
+            self._flushing = asyncio.create_task(self.flush())
+
+    async def flush(self) -> None:
+        deferred, self._deferred, self._flushing = self._deferred, [], None
+        if deferred:
+            with suppress(PortvaktError):
+                await self.commit(lambda transaction: [work(transaction) for work in deferred])
 
     async def close(self) -> None:
         if self._draining is not None:
