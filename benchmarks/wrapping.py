@@ -28,8 +28,8 @@ def contenders(upstream):
     return {
         "direct": upstream,
         "Portvakt": [*driver.PORTVAKT, "wrap", "--", *upstream],
-        "FastMCP proxy": driver.fastmcp("fastmcp_proxy.py", "kept", *upstream),
-        "FastMCP proxy, as documented": driver.fastmcp("fastmcp_proxy.py", "default", *upstream),
+        "FastMCP proxy, one client": driver.fastmcp("fastmcp_proxy.py", "kept", *upstream),
+        "FastMCP proxy": driver.fastmcp("fastmcp_proxy.py", "default", *upstream),
         "Kairoseki": [driver.peer("kairoseki/bin/kairoseki"), "run", "--", *upstream],
     }
 
@@ -70,7 +70,7 @@ def compare(size, kind, rounds, scratch):
         line = f"  {name:30} {(seconds - direct) * 1000:10.3f} ms"
         if name != "Portvakt":
             line += f"  Portvakt adds {(share := ours / (seconds - direct)):.3f} of that"
-        if target := TARGETS.get((size, name)):
+        if target := TARGETS.get((size, name.partition(",")[0])):
             line += f" (target {target:.3f}: {'met' if share <= target else 'MISSED'})"
         print(line, flush=True)
 

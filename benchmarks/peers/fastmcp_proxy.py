@@ -1,6 +1,6 @@
 """FastMCP's proxy, with no guards, in front of the command that it is given.
 
-`kept` is its quickest form, which keeps one session. `default` is `create_proxy` as documented.
+`kept` shares one connected client. `default` is `create_proxy` as documented.
 """
 
 import asyncio
