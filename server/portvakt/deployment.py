@@ -52,7 +52,8 @@ def process_lock(process: str) -> list[str]:
 
 
 def register(transaction: Transaction, deployment: Deployment, process: str, policy: str) -> bool:
-    """Call this while holding `process_lock`. Returns whether the policy's digest is new."""
+    """Call this while holding `process_lock`. Returns whether this is a change of policy."""
+    is_first = transaction.row("SELECT 1 FROM deployments LIMIT 1") is None
     unregister(transaction, process)
     transaction.run("INSERT INTO processes VALUES (?, ?)", (process, deployment.id))
     changed = transaction.run(
@@ -60,7 +61,7 @@ def register(transaction: Transaction, deployment: Deployment, process: str, pol
         " SET policy = excluded.policy WHERE deployments.policy != excluded.policy",
         (deployment.id, json.dumps(asdict(deployment)), policy),
     )
-    return changed > 0
+    return changed > 0 and not is_first
 
 
 def unregister(transaction: Transaction, process: str) -> None:

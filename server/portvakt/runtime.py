@@ -64,6 +64,7 @@ class Runtime:
         self._tasks = anyio.create_task_group()
         await self._tasks.__aenter__()
         self._housekeeping.start(self._tasks)
+        self.start_soon(anyio.to_thread.run_sync, self._warn_of_missing_folders)
         return self
 
     async def __aexit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
@@ -81,6 +82,11 @@ class Runtime:
                 await self.configuration.close()
                 await self.ledger.close()
                 self.state.database.close()
+
+    def _warn_of_missing_folders(self) -> None:
+        for folder in self.configuration.supplies.folders:
+            if not os.path.isdir(folder):
+                logger.warning("The folder %s is missing. It is served once it is there.", folder)
 
     def call(self, request: Request) -> Coroutine[Any, Any, Reply]:
         return pipeline.run(Call(self, request))

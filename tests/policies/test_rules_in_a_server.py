@@ -58,7 +58,7 @@ def test_a_changed_policy_takes_effect_and_a_broken_one_does_not(tmp_path):
         assert alert["signal"] == "broken_policy"
         assert server.call("get_weather", place="Oslo").outcome == "denied"
     assert [it["method"] for it in notices] == ["notifications/tools/list_changed"]
-    assert len(rows("audit", "list", "--tool=policy.load")) == 2
+    assert len(rows("audit", "list", "--tool=policy.load")) == 1
 
 
 def test_the_table_of_built_in_tools_is_true():

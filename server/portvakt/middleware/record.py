@@ -99,10 +99,11 @@ def digest_once(call: Call, argument: str) -> str:
 def closing(tagged: Tagged) -> Json:
     """The part of a body that tells what the agent got."""
     reply, plain = tagged.reply, tagged.plain
-    whole = reply.text
+    whole = hashlib.sha256(reply.text.encode(errors="surrogatepass"))
     if reply.data is not None or reply.blocks:
-        whole += to_json([reply.blocks, reply.data]).decode()
-    body: Json = {"result": {"digest": digest(whole), "summary": (plain or reply.text)[:_SUMMARY]}}
+        whole.update(to_json([reply.blocks, reply.data]))
+    summary = (plain or reply.text)[:_SUMMARY]
+    body: Json = {"result": {"digest": whole.hexdigest(), "summary": summary}}
     if reply.trust is not Trust.OWN:
         body["source"] = tagged.source
     if tagged.findings:
