@@ -1,7 +1,10 @@
 """Getting the console onto the screen. The browser and notify-send are scripts that take notes."""
 
+import json
 import os
+import re
 import shutil
+import sys
 import time
 from pathlib import Path
 
@@ -9,9 +12,10 @@ import httpx2
 import pytest
 
 from portvakt.console.screen import QUIET_SECONDS, Mark, Screen, obstacle
+from portvakt.harness import Connection
 from portvakt.home import Home
 from tests.console.support import root_of
-from tests.support.server import eventually, start
+from tests.support.server import cli, eventually, start
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stand-ins are shell scripts")
 
@@ -128,6 +132,30 @@ def test_nothing_opens_when_it_is_off_or_others_decide(desktop, folder, policy, 
         hold(server, folder, "a.txt")
         time.sleep(0.2)
     assert list(desktop.screen.folder.iterdir()) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux hosts hide the display")
+def test_an_installed_entry_finds_the_present_display(desktop, folder, tmp_path):
+    """`systemctl` is a stand-in that prints what systemctl(1) says show-environment does."""
+    for name, script in {
+        "systemctl": f'[ "$*" = "--user show-environment" ] && /bin/cat "{tmp_path}/session"',
+        "xdg-open": f'export -p > "{tmp_path}/seen"; echo "$@" >> "{desktop.folder}/browser.notes"',
+    }.items():
+        (desktop.folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (desktop.folder / name).chmod(0o755)
+    at_a_screen = dict.fromkeys(("PORTVAKT_CONSOLE", "CI", "SSH_CONNECTION", "SSH_TTY"), "")
+    config = tmp_path / "mcp.json"
+    cli("install", "cursor", folder, "--config", config, env=at_a_screen | {"DISPLAY": ":1"})
+    entry = json.loads(config.read_text())["mcpServers"]["portvakt"]
+    bare = entry["env"] | {"PATH": str(desktop.folder), "PORTVAKT_APPROVAL_WAIT": "0"}
+    with Connection([entry["command"], *entry["args"]], bare) as server:
+        server.initialize()
+        assert "sees no desktop" in server.call("open_console").text
+        (tmp_path / "session").write_text("DISPLAY=:2\nAPI_KEY=theirs\n")
+        hold(server, folder, "a.txt")
+        eventually(desktop.tabs)
+    seen = (tmp_path / "seen").read_text()
+    assert re.search("DISPLAY=.?:2", seen) and "API_KEY" not in seen
 
 
 def test_with_no_desktop_the_agent_is_told_what_to_say(desktop):

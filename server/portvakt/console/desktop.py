@@ -15,7 +15,15 @@ from anyio import to_thread
 
 from portvakt.actions.action import Action
 from portvakt.actions.decisions import Approver, objection
-from portvakt.console.screen import QUIET_SECONDS, Mark, Screen, detach, obstacle
+from portvakt.console.screen import (
+    QUIET_SECONDS,
+    Mark,
+    Screen,
+    detach,
+    obstacle,
+    seeks_desktop,
+    with_desktop,
+)
 from portvakt.home import Home
 from portvakt.state import os_user
 from portvakt_policies.errors import DeniedError, FailedError
@@ -39,28 +47,33 @@ class _Summoner:
         self._turn = threading.Lock()
         self._started = 0.0
 
-    def summon(self, wish: Mark, settings: Console) -> None:
+    def summon(self, wish: Mark, settings: Console) -> str | None:
+        """Returns why nothing can be shown, if that is so."""
+        environment = with_desktop(self._environment)
+        if why := obstacle(environment):
+            return why
         with self._turn:
             screen = Screen(self._home)
             screen.mark(wish)
             if screen.has_page:
-                screen.notify(self._environment)
+                screen.notify(environment)
             elif screen.claim():
                 screen.release()
-                self._start(screen, settings)
+                self._start(screen, settings, environment)
+        return None
 
-    def _start(self, screen: Screen, settings: Console) -> None:
+    def _start(self, screen: Screen, settings: Console, environment: Mapping[str, str]) -> None:
         starting = time.time() - self._started < _START_SECONDS
         if not starting or screen.when(Mark.OPENED) > self._started:
             self._started = time.time()
             command = [sys.executable, "-P", "-m", "portvakt.console.background"]
-            detach([*command, str(settings.exit_when_idle)], self._environment, self._home.root)
+            detach([*command, str(settings.exit_when_idle)], environment, self._home.root)
 
 
 def attach(runtime: "Runtime") -> None:
     """Show the person a held call that the host cannot ask about."""
     state = runtime.state
-    if obstacle(state.environment):
+    if obstacle(state.environment) and not seeks_desktop(state.environment):
         return
     summoner = _Summoner(state.home, state.environment)
 
@@ -88,12 +101,10 @@ class OpenConsole(ReadTool[NoArguments]):
     arguments = NoArguments
 
     def __init__(self, home: Home, environment: Mapping[str, str]) -> None:
-        self._home, self._obstacle = home, obstacle(environment)
+        self._home = home
         self._summoner = _Summoner(home, environment)
 
     async def apply(self, plan: Plan[NoArguments], context: Context) -> Result:
-        if self._obstacle:
-            raise FailedError(f"The console was not opened, since {self._obstacle}. {_BY_HAND}")
         screen = Screen(self._home)
         was_open = screen.has_page
         if not was_open and (screen.just_opened or screen.age(Mark.ASKED) < QUIET_SECONDS):
@@ -102,7 +113,8 @@ class OpenConsole(ReadTool[NoArguments]):
                 "Portvakt tab in their browser.",
                 rule="console-rate",
             )
-        await to_thread.run_sync(self._summoner.summon, Mark.ASKED, Console())
+        if why := await to_thread.run_sync(self._summoner.summon, Mark.ASKED, Console()):
+            raise FailedError(f"The console was not opened, since {why}. {_BY_HAND}")
         if was_open:
             return Result("The console is already open: it is the Portvakt tab in the browser.")
         with anyio.move_on_after(_START_SECONDS):

@@ -1,5 +1,6 @@
 """The person's screen: whether there is one, and what the processes of a home know about it."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,11 @@ CONNECTED_SECONDS = 4
 """An open page reports every second."""
 QUIET_SECONDS = 60
 """After a tab or a notification, no other comes for this long."""
+SETTING, FIND_DESKTOP = "PORTVAKT_CONSOLE", "desktop"
+_DESKTOP_VARIABLES = (
+    *("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS"),
+    *("XDG_RUNTIME_DIR", "XDG_CURRENT_DESKTOP", "XDG_DATA_DIRS"),
+)
 
 
 class Mark(StrEnum):
@@ -82,14 +88,44 @@ class Screen:
 
 def obstacle(environment: Mapping[str, str], platform: str = sys.platform) -> str | None:
     """Why nothing may be opened on a screen here, if there is a reason."""
-    if environment.get("PORTVAKT_CONSOLE", "").strip().lower() in ("off", "0", "false", "no"):
-        return "PORTVAKT_CONSOLE is off"
+    if _setting(environment) in ("off", "0", "false", "no"):
+        return f"{SETTING} is off"
     if environment.get("BROWSER"):
         return None
     if any(environment.get(name) for name in ("CI", "SSH_CONNECTION", "SSH_TTY")):
         return "this server runs in CI or over SSH"
-    shown = environment.get("DISPLAY") or environment.get("WAYLAND_DISPLAY")
-    return None if shown or platform in ("darwin", "win32") else "this server sees no desktop"
+    shown = has_display(environment) or platform in ("darwin", "win32")
+    return None if shown else "this server sees no desktop"
+
+
+def _setting(environment: Mapping[str, str]) -> str:
+    return environment.get(SETTING, "").strip().lower()
+
+
+def has_display(environment: Mapping[str, str]) -> bool:
+    return bool(environment.get("DISPLAY") or environment.get("WAYLAND_DISPLAY"))
+
+
+def seeks_desktop(environment: Mapping[str, str]) -> bool:
+    return _setting(environment) == FIND_DESKTOP and not has_display(environment)
+
+
+def with_desktop(environment: Mapping[str, str]) -> Mapping[str, str]:
+    """Put back what a Linux host dropped. It changes at each login, so systemd is asked for it."""
+    if sys.platform == "linux" and seeks_desktop(environment):
+        with suppress(OSError, subprocess.SubprocessError):
+            listed = subprocess.check_output(
+                ["systemctl", "--user", "show-environment"],
+                env={"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}", **environment},
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                timeout=5,
+            )
+            pairs = (line.partition("=")[::2] for line in os.fsdecode(listed).splitlines())
+            # It writes an unusual value in the shell's $'...' quotes.
+            found = {name: it for name, it in pairs if name in _DESKTOP_VARIABLES and it[:1] != "$"}
+            return {**found, **environment}
+    return environment
 
 
 def notification(platform: str) -> list[str]:

@@ -3,11 +3,13 @@
 import itertools
 import json
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from urllib.parse import urlsplit
 
+from portvakt.console import screen
 from portvakt.harness import PORTVAKT
 from portvakt.home import Home
 from portvakt_policies.vocabulary import Json
@@ -63,9 +65,13 @@ def launching(arguments: Sequence[str]) -> Json:
 
 
 def shared_state(environment: Mapping[str, str]) -> dict[str, str]:
-    """What makes the server use the state that this terminal's `portvakt approve` will."""
+    """What makes the server use this terminal's state, as `portvakt approve` will, and screen."""
     moved = environment.get("PORTVAKT_HOME") or environment.get("XDG_DATA_HOME")
-    return {"PORTVAKT_HOME": str(Home.find(environment).root)} if moved else {}
+    shared = {"PORTVAKT_HOME": str(Home.find(environment).root)} if moved else {}
+    at_a_screen = screen.has_display(environment) and not screen.obstacle(environment)
+    if sys.platform == "linux" and at_a_screen:
+        shared[screen.SETTING] = screen.FIND_DESKTOP
+    return shared
 
 
 def is_well_formed(entry: Json) -> bool:
@@ -150,4 +156,5 @@ def unwrapped(entry: Json) -> Json | None:
     except (ValueError, TypeError, LookupError):
         return None
     variables.pop("PORTVAKT_HOME", None)
+    variables.pop(screen.SETTING, None)
     return original | ({"env": variables} if variables else {})
