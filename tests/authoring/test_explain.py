@@ -21,7 +21,7 @@ CALLS = [
     ("delete_file", {"path": "c.txt"}),
     ("process_refund", {"order_id": "1003", "amount": "150", "reason": "Broken."}),
     ("process_refund", {"order_id": "1003", "amount": "20", "reason": "Broken."}),
-    ("process_refund", {"order_id": "1003", "amount": "20"}),
+    ("process_refund", {"order_id": "1003", "amount": "20", "reason": ""}),
     ("send_email", {"to": '["x@example.com"]', "subject": "s", "body": "b", "reason": "Asked."}),
     ("no_such_tool", {}),
 ]
@@ -48,6 +48,12 @@ def test_explain_foretells_a_real_server_and_changes_nothing(write, tmp_path):
         (AS_SERVED.get(it.outcome, it.outcome), rules[it.id]) for it in calls
     ]
     assert {it["decision"] for it in foretold} == {"allow", "ask", "deny", "invalid"}
+
+
+def test_explain_gets_to_the_rule_without_a_required_reason():
+    refund = ("process_refund", "order_id=1003", "amount=150")
+    said = run("policy", "explain", *refund, "--policy=support", "--agent=billing", "--customer=1")
+    assert "Decision: ask" in said.stdout and "needs a `reason`" in said.stderr
 
 
 def test_explain_names_the_file_of_the_rule(write):

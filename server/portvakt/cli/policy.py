@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -123,14 +123,20 @@ def explain(
     from portvakt_policies.loading import load_policy
 
     moment = at.timestamp() if at else None
-    trial = Trial(tool, dict(key_values(arguments)), agent, customer, tainted, moment)
+    values = key_values(arguments)
+    trial = Trial(tool, values, agent, customer, tainted, moment)
     loaded = load_policy(policy)
     if not folders and not loaded.policy.files.folders:
         folders = (".",)
 
     async def judge() -> "Verdict":
         async with rehearsing(Options(policy, folders), os.environ) as rehearsal:
-            return await rehearsal.judge(trial)
+            verdict = await rehearsal.judge(trial)
+            lacks_reason = verdict.decision == "invalid" and verdict.why.startswith("reason:")
+            if lacks_reason and "reason" not in values:
+                click.echo("A real call needs a `reason` too. No rule reads it.", err=True)
+                return await rehearsal.judge(replace(trial, arguments=values | {"reason": "Any."}))
+            return verdict
 
     verdict = asyncio.run(judge())
     if as_json:
