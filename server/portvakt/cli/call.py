@@ -2,12 +2,16 @@
 
 import json
 import os
+import re
+import sys
 
 import click
 
 from portvakt.cli.options import agent_option, customer_option, policy_option
 from portvakt.harness import PORTVAKT, Called, Connection
 from portvakt.inert import inert
+
+_TERMINAL_WAIT_SECONDS = 3600
 
 
 @click.command()
@@ -36,8 +40,11 @@ def call(
     if not folders and not policy.lower().endswith(".toml"):
         folders = (".",)
     # Whoever types this has a terminal to approve in.
-    environment = {"PORTVAKT_CONSOLE": "off"} | os.environ
-    with Connection([*command, "--", *folders], environment) as server:
+    defaults = {"PORTVAKT_CONSOLE": "off"}
+    if sys.stdin.isatty() and sys.stderr.isatty():
+        # No host gives up here, and once this server is gone nothing would run the approved call.
+        defaults["PORTVAKT_APPROVAL_WAIT"] = str(_TERMINAL_WAIT_SECONDS)
+    with Connection([*command, "--", *folders], defaults | os.environ) as server:
         server.on_message = _show_progress
         server.initialize()
         if tool is None:
@@ -67,3 +74,10 @@ def _show_progress(message: dict[str, object]) -> None:
     params = message.get("params")
     if isinstance(params, dict) and params.get("message") and params.get("progress", 1) < 1:
         click.echo(inert(params["message"]), err=True)
+        if held := re.fullmatch(
+            r"Waiting for a person to decide on ([0-9a-f]+)", params["message"]
+        ):
+            click.echo(
+                f"In another terminal, run `portvakt approve {held[1]}` or `portvakt console`.",
+                err=True,
+            )
