@@ -176,6 +176,31 @@ def test_a_secret_is_masked_where_the_text_repeats_it():
     assert VALUE not in MASKS.mask(f"# was {VALUE}\nPASSWORD={VALUE}")
 
 
+@pytest.mark.parametrize("padding", range(8))
+def test_repeats_are_masked_however_many_secrets_there_are(padding):
+    values = [noise(10 + number % 30, str(number)) for number in range(300)]
+    text = " " * padding + "\n".join(f'password = "{value}"' for value in values)
+    text += "\nIn use: " + " and ".join(values)
+    masked = MASKS.mask(text)
+    assert not any(value in masked for value in values)
+    assert masked.count(" and ") == 299 and MASKS.restore(masked, text) == text
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        'SIGNING_KEY="{}\n{}"\nDEBUG=1\n',
+        "export DB_PASSWORD='{}\r\n{}'\r\nDEBUG=1",
+        'secret = """\n{}\n{}\n"""\nDEBUG=1',
+    ],
+)
+def test_a_quoted_value_is_masked_on_all_its_lines(template):
+    text = template.format(*KEY_LINES)
+    masked = MASKS.mask(text)
+    assert not any(line in masked for line in KEY_LINES) and "DEBUG=1" in masked
+    assert MASKS.restore(masked, text) == text
+
+
 def test_an_edit_around_a_secret_keeps_it():
     present = f"DEBUG=0\r\nPASSWORD={VALUE}\r\n"
     edited = "NEW=1\r\n" + MASKS.mask(present).replace("DEBUG=0", "DEBUG=1")

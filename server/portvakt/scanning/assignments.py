@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from portvakt.scanning.patterns import compiled
+from portvakt.scanning.patterns import capped, compiled
 
 _PASSWORD = r"pass(?:word|wd|phrase|ord|code)?|pwd|_pw|l(?:o|ö|Ö)senord"
 _KEY = (
@@ -89,6 +89,7 @@ _WORDS = re.compile(
     r"[\W_]*(?:(?:[a-z]{2,}+|[A-Z][a-z]++|[A-Z]{2,}+)\d{0,2}(?:[\W_]+|$|(?=[A-Z])))+"
 )
 _LABEL = re.compile(r"(?i)pass(?:word|ord|phrase|wort)|l[oö]senord|secret|token|key")
+_MOST_QUOTED = 16_384
 _JUDGED = 300
 """Bytes of a value that decide whether it is secret. This keeps hostile lines linear."""
 
@@ -143,7 +144,7 @@ def _is_random(value: str) -> bool:
 def assigned(data: bytes) -> Iterator[tuple[str, int, int]]:
     """The rule, start and end of each secret value."""
     done = 0
-    for found in compiled(ASSIGNMENT).finditer(data):
+    for found in capped(compiled(ASSIGNMENT).finditer(data)):
         if found.start() < done:
             continue
         group = next(group for group in (1, 3, 5) if found.start(group) >= 0)
@@ -193,6 +194,10 @@ def _value(
     opening = _OPENING.match(data, start)
     if opening:
         start, extent = opening.end(), re.compile(_QUOTED[opening[1]])
+        if (is_variable or opening[1] == b'"""') and (end := _closing(data, opening, extent)):
+            first = data[start:end].lstrip()[:_JUDGED].splitlines() or [b""]
+            if is_secret(rule, name, first[0].decode(errors="replace")):
+                return start, end
     elif link == b">":
         extent = re.compile(rb"[^<\r\n]*+(?=</)")
     elif is_variable or is_phrase:
@@ -220,6 +225,16 @@ def _value(
         else:
             secret = _is_literal(value, name, link, alone, data[end : end + 1])
     return (start, _end(extent, data, start)) if secret else None
+
+
+def _closing(data: bytes, opening: re.Match[bytes], one_line: re.Pattern[bytes]) -> int:
+    """Where a quoted value that runs over several lines ends, or 0 for any other value."""
+    start, quote = opening.end(), opening[1]
+    end = _end(one_line, data, start, _JUDGED)
+    if not data.startswith((b"\r", b"\n"), end):
+        return 0
+    end = data.find(quote, end, start + _MOST_QUOTED)
+    return end if end >= 0 and _LINE_END.match(data, end + len(quote)) else 0
 
 
 def _is_literal(

@@ -17,7 +17,7 @@ from portvakt.scanning.patterns import compiled, first_pass
 from portvakt.scanning.phrases import core, expression, fold
 
 MOST_FINDINGS = 20
-_BLOCK = 16384
+_BLOCK = 65536
 _OVERLAP = 1024
 _REACH = 240
 """How many bytes apart two cues may start, and still add up."""

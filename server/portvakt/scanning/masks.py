@@ -12,7 +12,8 @@ from functools import cached_property
 from itertools import accumulate, count
 
 from portvakt.scanning import assignments
-from portvakt.scanning.patterns import from_utf8, utf8
+from portvakt.scanning.patterns import capped, from_utf8, utf8
+from portvakt.scanning.repeats import SHORTEST, occurrences
 from portvakt.scanning.secrets import Finder, Secret
 from portvakt_policies.errors import DeniedError
 from portvakt_policies.placeholders import PATTERN, PREFIX
@@ -22,8 +23,7 @@ _PLACEHOLDER = re.compile(PATTERN.encode())
 _LINE = re.compile(rb"[^\r\n]+")
 _REPEAT = "repeated"
 """The rule of a value that is masked only because it is a secret elsewhere in the text."""
-_MOST_REPEATED = 200
-"""Each value costs a pass over the text."""
+_SHORTEST_FIND = len("a@b.no")
 _ROUNDS = 4
 
 
@@ -48,6 +48,8 @@ class Masker:
         return self._mask(text, "")
 
     def _mask(self, text: str, name: str) -> str:
+        if len(text) < _SHORTEST_FIND and not self._settings.patterns:
+            return text
         data = utf8(text)
         secrets = self._secrets(data, name)
         if not secrets:
@@ -205,10 +207,6 @@ def _tidy(data: bytes, found: list[Secret]) -> list[Secret]:
 
 def _repeats(data: bytes, secrets: list[Secret]) -> Iterator[Secret]:
     """Other places that hold these values. A plain word, such as `postgres`, is left there."""
-    values = dict.fromkeys(data[start:end] for start, end, _ in secrets if 8 <= end - start <= 200)
-    telling = [value for value in values if len(value) >= 16 or not value.isalpha()]
-    for value in telling[:_MOST_REPEATED]:
-        end = 0
-        while (start := data.find(value, end)) >= 0:
-            end = start + len(value)
-            yield Secret(start, end, _REPEAT)
+    values = {data[start:end] for start, end, _ in secrets if SHORTEST <= end - start <= 200}
+    telling = {value for value in values if len(value) >= 16 or not value.isalpha()}
+    return (Secret(start, end, _REPEAT) for start, end in capped(occurrences(data, telling)))

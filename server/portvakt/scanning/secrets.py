@@ -7,7 +7,7 @@ from typing import NamedTuple
 import re2
 
 from portvakt.scanning import assignments, columns
-from portvakt.scanning.patterns import compiled, first_pass, from_utf8
+from portvakt.scanning.patterns import capped, compiled, first_pass, from_utf8
 from portvakt.scanning.personal import PERSONAL_DATA
 from portvakt_policies.sections.masking import Masking
 
@@ -109,20 +109,23 @@ class Finder:
 
         They may overlap. Of two with one span, the first has the better rule name.
         """
+        hinted = self._first_pass(data)
+        if not (hinted or self._added):
+            return []
         found = [
             Secret(*_span(match), rule)
             for rule, pattern in self._added
-            for match in pattern.finditer(data)
+            for match in capped(pattern.finditer(data))
         ]
-        for index in sorted(self._first_pass(data) or ()):
+        for index in sorted(hinted or ()):
             if index < len(self._shapes):
                 found += _shaped(self._shapes[index], data)
             elif index == len(self._shapes):
-                found += _key_lines(data)
+                found += capped(_key_lines(data))
             else:
                 is_table = index == len(self._shapes) + 1
                 named = columns.in_columns(data) if is_table else assignments.assigned(data)
-                found += (Secret(start, end, rule) for rule, start, end in named)
+                found += (Secret(start, end, rule) for rule, start, end in capped(named))
         if self._exceptions:
             return [secret for secret in found if not self._is_excepted_in(data, secret, name)]
         return found
@@ -150,7 +153,7 @@ def _span(match: re.Match[bytes]) -> tuple[int, int]:
 
 
 def _shaped(shape: _Shape, data: bytes) -> Iterator[Secret]:
-    for match in compiled(shape.pattern).finditer(data):
+    for match in capped(compiled(shape.pattern).finditer(data)):
         start, end = _span(match)
         if shape.accepts(from_utf8(data[start:end])[:300]):
             yield Secret(start, end, shape.rule)

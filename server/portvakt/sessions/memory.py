@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from portvakt.scanning.patterns import utf8
 from portvakt.sessions.memory_stains import carry, forget_sources, pack, stain, stained, unpack
 from portvakt.store.database import Transaction
 from portvakt_policies.gate import Bound, Knowledge, Reading, vouchers
@@ -36,7 +37,7 @@ _BLANK = "whole = 0, source = ?, authors = '', content = ?"
 
 
 def remember(tx: Transaction, session: str, reading: Reading, *, keep_text: bool) -> None:
-    content = pack(reading.text[: READING_BYTES + 1])
+    content = utf8(reading.text[: READING_BYTES + 1])
     if not keep_text and not reading.authors:
         content, whole = _addresses(content), not content
     else:
