@@ -15,8 +15,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from portvakt.actions import action as actions
 from portvakt.configuration import Options
 from portvakt.console import desktop
+from portvakt.deployment import missing_worker
 from portvakt.home import Home
 from portvakt.inert import inert
 from portvakt.protocol.pipes import claim_standard_streams
@@ -101,6 +103,7 @@ def as_worker(options: Options, *, once: bool) -> None:
     async def main() -> None:
         async with Runtime(options) as runtime, mounted(runtime, wait=once):
             started()
+            _point_to_other_work(runtime)
             if once:
                 return await runtime.catch_up()
             stop = asyncio.Event()
@@ -111,3 +114,12 @@ def as_worker(options: Options, *, once: bool) -> None:
         return None
 
     run(main())
+
+
+def _point_to_other_work(runtime: Runtime) -> None:
+    """A worker given other folders or back ends than the server would do nothing, silently."""
+    waiting = runtime.state.read(actions.unfinished)
+    others = {action.deployment for action in waiting if action.state is actions.Stage.STAGED}
+    for other in others - {runtime.configuration.deployment.id}:
+        if command := missing_worker(runtime.state.database, other):
+            logger.warning("Calls of another deployment are waiting. For those, run: %s", command)

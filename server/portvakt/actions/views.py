@@ -58,7 +58,7 @@ def describe(action: Action) -> str:
         f"Risk: {risk(action)}; it {'can' if details.undoable else 'cannot'} be undone afterwards",
         *(f"Why it is held: {q.why} {q.origin}".strip() + f" [{q.rule}]" for q in action.questions),
         f"The agent's own reason, unchecked: {reason}",
-        *(
+        *dict.fromkeys(
             f"Read lately: {read['source']} ({read['trust']}"
             + (", SUSPECTED INJECTION)" if read["suspicious"] else ")")
             for read in details.lately

@@ -7,9 +7,13 @@ from portvakt.cli.output import json_option, print_rows, timestamp
 from portvakt.state import State, os_user
 
 
-@click.group()
-def grants() -> None:
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def grants(context: click.Context, as_json: bool) -> None:
     """Standing answers, made with `portvakt approve --for`, `--calls` or `--always`."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_, as_json=as_json)
 
 
 @grants.command("list")

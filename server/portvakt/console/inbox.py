@@ -15,7 +15,6 @@ from portvakt.console.site import Visit, button, derived, page
 from portvakt.inert import inert_line
 from portvakt.sessions import freezes
 from portvakt.store.database import Transaction
-from portvakt.store.locks import Locks
 from portvakt_policies.errors import InvalidError
 from portvakt_policies.vocabulary import Json
 
@@ -44,7 +43,7 @@ def count_held(transaction: Transaction) -> int:
 
 def cards(visit: Visit, shown: Sequence[Action], *, whole: bool = False) -> list[Json]:
     unfinished = {action.deployment for action in shown if action.finished is None}
-    workers = {it: _missing_worker(visit, it) for it in unfinished}
+    workers = {it: deployment.missing_worker(visit.state.database, it) for it in unfinished}
     frozen, now = visit.state.read(lambda it: (freezes.list_freezes(it), it.now))
     stopped = {row["agent"] for row in frozen}
     made = []
@@ -71,15 +70,6 @@ def cards(visit: Visit, shown: Sequence[Action], *, whole: bool = False) -> list
 def _version(action: Action) -> str:
     """Changes if a call is held anew, with questions that an open page does not show."""
     return derived(action.id, repr((action.state, action.due, action.details.questions)))[:16]
-
-
-def _missing_worker(visit: Visit, deployment_id: str) -> str | None:
-    """The command that would carry out a deployment's actions, if no process of it is running."""
-    state = visit.state
-    processes = state.read(lambda it: deployment.processes_of(it, deployment_id))
-    if any(deployment.is_alive(Locks(state.database), process) for process in processes):
-        return None
-    return state.read(lambda it: deployment.stored(it, deployment_id)).worker_command()
 
 
 def inbox(visit: Visit) -> Response:
