@@ -7,12 +7,13 @@ One regular expression for a whole glob can backtrack for hours, holding every o
 import fnmatch
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from portvakt_policies.errors import InvalidError
 
 _MAX_ALTERNATIVES = 200
+_MAX_EXPANDED_CHARACTERS = 20_000
 _ANY_DEPTH = "**"
 Rest = tuple[str, ...]
 """The segments of a glob that are still to match."""
@@ -40,6 +41,18 @@ def _expand(pattern: str) -> list[str]:
         ) from None
 
 
+def _choices(patterns: Iterable[str]) -> Iterator[str]:
+    room = _MAX_EXPANDED_CHARACTERS
+    for pattern in patterns:
+        for choice in _expand(pattern.replace("[^", "[!")):
+            if (room := room - len(choice)) < 0:
+                raise InvalidError(
+                    f"The patterns expand to over {_MAX_EXPANDED_CHARACTERS:,} characters. "
+                    "Use fewer or simpler ones."
+                )
+            yield choice
+
+
 def _level(rests: Iterable[Rest]) -> _Level:
     pending, found = list(rests), set[Rest]()
     while pending:
@@ -53,13 +66,11 @@ def _level(rests: Iterable[Rest]) -> _Level:
 
 class Globs:
     def __init__(self, patterns: Iterable[str]) -> None:
-        self._levels = {
-            "": _level(
-                tuple(s for s in _composed(choice).split("/") if s not in ("", "."))
-                for pattern in patterns
-                for choice in _expand(pattern.replace("[^", "[!"))
-            )
-        }
+        rests = (
+            tuple(s for s in _composed(choice).split("/") if s not in ("", "."))
+            for choice in _choices(patterns)
+        )
+        self._levels = {"": _level(rests)}
         self._compiled: dict[frozenset[Rest], _Level] = {}
 
     def matches(self, parent: str, name: str) -> bool:

@@ -145,6 +145,8 @@ class SearchText(LookTool[TextArguments]):
             with DocumentReader(self.settings.document_time) as documents:
                 for path, real, text in self._texts(walk, documents):
                     for number, line in _matching_lines(expression, text):
+                        if walk.is_late():
+                            return
                         if page.skips():
                             continue
                         origins[real] = None
