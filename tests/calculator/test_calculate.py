@@ -19,8 +19,8 @@ async def test_the_tool_answers_in_text_and_limits_length():
     context = Context("call")
     plan = await tool.plan(tool.parse({"expression": "0.1+0.2"})[0], context)
     assert (await tool.apply(plan, context)).text == "0.3"
-    with pytest.raises(InvalidError, match="2000"):
-        tool.parse({"expression": "1+" * 1000 + "1"})
+    with pytest.raises(InvalidError, match="4000"):
+        tool.parse({"expression": "1+" * 2000 + "1"})
 
 
 @pytest.mark.parametrize(

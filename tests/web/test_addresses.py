@@ -66,7 +66,7 @@ async def test_a_plan_holds_the_normal_url_and_looks_nothing_up(given, normal):
         *("http://site.test/\r\nX: y", "http://site.test:0/", "http://site.test:99999/"),
         *("http://127.1/", "http://2130706433/", "http://0x7f.0.0.1/", "http://0177.0.0.1/"),
         *("http://[::1%25lo]/", "http://a..test/", "http://%6cocal/", "http://site.test/\ud800"),
-        "http://site.test/" + "å" * 1000,
+        "http://site.test/" + "å" * 1400,
     ],
     ids=lambda url: ascii(url[:40]),
 )

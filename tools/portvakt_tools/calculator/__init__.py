@@ -11,7 +11,7 @@ from portvakt_tools.typed import Arguments, ReadTool
 
 class CalculatorArguments(Arguments):
     expression: str = Field(
-        min_length=1, max_length=2000, description="For example (19.99 * 3 + 1/3) ** 2"
+        min_length=1, max_length=4000, description="For example (19.99 * 3 + 1/3) ** 2"
     )
 
 

@@ -11,14 +11,16 @@ from portvakt_policies.sections.mail import mail_address
 from portvakt_policies.vocabulary import Effect, Facts, Json, Question
 from portvakt_tools.contract import AnyTool, Context, Plan, Result
 from portvakt_tools.customers.records import Customer, Records
-from portvakt_tools.customers.shop import ChangeTool, Shop, digest
+from portvakt_tools.customers.shop import MAX_FIELD_CHARACTERS, ChangeTool, Shop, digest
 from portvakt_tools.typed import Arguments
 
 _KINDS = {
     "email": Annotated[str, AfterValidator(mail_address)],
     "name": Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")],
 }
-_TEXT = Annotated[str, Field(max_length=2000, pattern=r"^[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]*$")]
+_TEXT = Annotated[
+    str, Field(max_length=MAX_FIELD_CHARACTERS, pattern=r"^[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]*$")
+]
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from urllib.parse import urljoin
 
 from portvakt_policies.errors import InvalidError
 
-MAX_URL_LENGTH = 4000
+MAX_URL_LENGTH = 8000
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _NAME = re.compile(r"(?=.{1,253}$)([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
 # Resolvers read 127.1, 0x7f.1 and 2130706433 as addresses (WHATWG URL, "ends in a number").
