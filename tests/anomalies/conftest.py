@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from portvakt.home import Home
@@ -7,15 +5,15 @@ from portvakt.store.database import open_database
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def connect(request):
+def connect(request, isolated, monkeypatch):
     """Opens the test's database once more, as another process would."""
-    environment = dict(os.environ)
     if request.param == "postgresql":
-        environment["PORTVAKT_DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
+        url = request.getfixturevalue("postgres").new_database()
+        monkeypatch.setenv("PORTVAKT_DATABASE_URL", url)
     opened = []
 
     def connect():
-        opened.append(open_database(Home.find(), environment))
+        opened.append(open_database(Home.find()))
         return opened[-1]
 
     yield connect

@@ -92,7 +92,7 @@ def test_what_an_agent_wrote_stays_text(log):
 
 
 def test_nothing_to_show_is_said_plainly(log):
-    assert audit("list") == "The log is empty.\n"
+    assert audit("list") == "The log has no calls.\n"
     assert audit("list", "--all", "--json") == ""
     assert "audit list" in audit("show", "abc", expect=1)
 
@@ -128,3 +128,10 @@ def test_the_report_answers_an_auditor(log):
     audit("report", "--from", "2020-01-02", "--to", "2020-01-01", expect=2)
     tamper(log, "UPDATE audit_records SET outcome = 'done'")
     assert "DOES NOT VERIFY" in audit("report", expect=1)
+
+
+def test_a_policy_load_is_listed_only_when_asked_for(log):
+    log.transact(lambda tx: tx.records.append(operator_record("policy.load", {"policy": "abc"})))
+    call = add(log)
+    assert [row["call"] for row in listed("--all")] == [call]
+    assert [row["policy"] for row in listed("--tool", "policy.load")] == ["abc"]

@@ -43,7 +43,7 @@ def test_the_log_tokens_snapshots_and_held_calls_all_move(postgres, log, tmp_pat
         held = server.call("process_refund", order_id=1003, amount=150, reason="Broken.")
         with pytest.raises(SetupError, match="still using"):
             move_to(url)
-    (tmp_path / "checkpoint").write_text(audit("checkpoint"), encoding="utf-8")
+    audit("checkpoint", tmp_path / "checkpoint")
     audit("export", tmp_path / "before")
 
     monkeypatch.setenv(URL_VARIABLE, url)

@@ -42,6 +42,7 @@ class Filter(NamedTuple):
     until: str | None = None
     """The first moment that is left out."""
     text: str | None = None
+    policy_loads: bool = True
 
 
 EVERYTHING = Filter()
@@ -143,6 +144,8 @@ def _conditions(wanted: Filter) -> Iterator[tuple[str, list[Any]]]:
     ):
         if value is not None:
             yield sql, [stored(value)]
+    if not wanted.policy_loads:
+        yield "NOT (r.event = 'admin' AND r.tool = 'policy.load')", []
     if wanted.outcome is not None:
         yield f"{_LATEST_OUTCOME} = ?", [header_field(wanted.outcome.lower())]
     if wanted.customer is not None:

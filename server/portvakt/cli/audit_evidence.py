@@ -34,9 +34,17 @@ def key(first: bool) -> None:
 
 
 @click.command()
-def checkpoint() -> None:
-    """Print the newest signed checkpoint. Kept elsewhere, it exposes any later rollback."""
-    _print_exactly(shared.audit_log().publish(lambda _, signed: signed.checkpoint.note))
+@click.argument("file", type=shared.new_file, required=False)
+def checkpoint(file: Path | None) -> None:
+    """Print or write the newest checkpoint. Kept elsewhere, it exposes any later rollback."""
+    from portvakt.audit.files import write_whole
+
+    note = shared.audit_log().publish(lambda _, signed: signed.checkpoint.note)
+    if file is None:
+        _print_exactly(note)
+    else:
+        shared.check_target(file)
+        write_whole(file, [note])
 
 
 @click.command()

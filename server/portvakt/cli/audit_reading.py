@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -46,17 +47,21 @@ def list_calls(
     since: float | None,
     until: float | None,
     as_json: bool,
-    **exact: str | None,
+    **exact: Any,
 ) -> None:
-    """List the last 50 calls and operators' acts, oldest first."""
+    """List the last 50 calls and operators' acts, oldest first.
+
+    Loads of a policy are listed only with `--tool policy.load`.
+    """
     first, last = (None if moment is None else record_time(moment) for moment in (since, until))
-    wanted = reading.Filter(since=first, until=last, **exact)
+    asked = reading.Filter(since=first, until=last)._replace(**exact)
+    wanted = asked._replace(policy_loads=asked.tool is not None)
     database = shared.database()
     if everything:
         pages = reading.pages(database, wanted)
     else:
         pages = iter([reading.latest(database, wanted, limit)])
-    empty = "The log is empty." if wanted == reading.EVERYTHING else "No call matches."
+    empty = "The log has no calls." if asked == reading.EVERYTHING else "No call matches."
     _print_calls(next(pages, []), as_json, empty)
     for rows in pages:
         _print_calls(rows, as_json, empty)
