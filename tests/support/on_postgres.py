@@ -1,7 +1,7 @@
 """`pytest -p tests.support.on_postgres PATHS` runs those tests with the store in PostgreSQL.
 
-Tests that open SQLite's files or the key's, or set the clock, cannot pass, nor can those that expect an interrupted
-call to be settled at once.
+Those that open the database's or the key's file, set the clock, or expect an interrupted call to
+be settled at once cannot pass.
 """
 
 import os
