@@ -24,6 +24,8 @@ _SUMMARY = 200
 _LARGEST_HINT = 100_000
 _MAX_DEPTH = 34
 _MAX_ITEMS = 1000
+_ROOM, _COST_OF_ITEM = 2**21, 100
+"""In characters. Masking is paid for on the event loop, and a body holds no more than this."""
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_/-]{1,64}")
 
 
@@ -40,7 +42,7 @@ def opening(call: Call) -> Json:
         "client": call.request.client[:200],
         "deployment": configuration.deployment.id,
         "policy": configuration.loaded.digest,
-        "arguments": _loggable(values, call, "", 0),
+        "arguments": _loggable(values, call, "", 0, [_ROOM]),
         "reason": call.reason or _unchecked_reason(call),
     }
     if call.alerts:
@@ -55,9 +57,12 @@ def _unchecked_reason(call: Call) -> str | None:
     return call.configuration.masks.mask(reason[: 2 * LARGE_ARGUMENT])[:_BEGINNING]
 
 
-def _loggable(value: Any, call: Call, name: str, depth: int) -> Any:
+def _loggable(value: Any, call: Call, name: str, depth: int, room: list[int]) -> Any:
     masks = call.configuration.masks
     if isinstance(value, str):
+        room[0] -= min(len(value), LARGE_ARGUMENT)
+        if room[0] < 0:
+            return {"characters": len(value), "sha256": digest(value)}
         if len(value) <= LARGE_ARGUMENT:
             return masks.mask_value(name, value)
         # Masked well past the cut, so that no secret is cut in two and missed.
@@ -75,12 +80,17 @@ def _loggable(value: Any, call: Call, name: str, depth: int) -> Any:
         return "(nested too deeply)"
     if len(value) > _MAX_ITEMS:
         first = [*(value.items() if isinstance(value, dict) else value)][:_MAX_ITEMS]
-        kept = _loggable(type(value)(first), call, name, depth)
+        kept = _loggable(type(value)(first), call, name, depth, room)
         return {"items": len(value), "sha256": digest(repr(value)), "beginning": kept}
+    keys = [str(key)[:LARGE_ARGUMENT] for key in value] if isinstance(value, dict) else []
+    room[0] -= _COST_OF_ITEM * len(value) + sum(map(len, keys))
+    if room[0] < 0:
+        return {"items": len(value), "sha256": digest(repr(value))}
     if isinstance(value, list):
-        return [_loggable(item, call, name, depth + 1) for item in value]
+        return [_loggable(item, call, name, depth + 1, room) for item in value]
     return {
-        masks.mask(str(key)): _loggable(it, call, str(key), depth + 1) for key, it in value.items()
+        masks.mask(key): _loggable(it, call, key, depth + 1, room)
+        for key, it in zip(keys, value.values(), strict=True)
     }
 
 

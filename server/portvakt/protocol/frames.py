@@ -9,8 +9,10 @@ from pydantic_core import from_json, to_json
 from portvakt_policies.vocabulary import Json
 
 MAX_FRAME_BYTES = 32 << 20
+MAX_FRAME_VALUES = 2_000_000
 PARSE_ERROR, INVALID_REQUEST = -32700, -32600
 _EDGE = 400
+_STRING = rb'(?s)"(?:[^"\\]++|\\.)*+"?'
 _ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w .:/-]{0,100}")\s*'
 _PLAIN_MEMBER = rb'\s*"(?:jsonrpc|method)"\s*:\s*"[^"]*"\s*'
 _ID_FIRST = re.compile(rb"\s*\{(?:%s,)*\s*%s," % (_PLAIN_MEMBER, _ID))
@@ -57,7 +59,22 @@ class Splitter:
             del self._partial[_EDGE:-_EDGE]
 
 
+def _is_crowded(line: bytes) -> bool:
+    """Parsed, `[]` takes twenty times the room, and the parser cannot be stopped halfway."""
+
+    def values(text: bytes) -> int:
+        return sum(map(text.count, (b",", b"[", b"{")))
+
+    if values(line) <= MAX_FRAME_VALUES:
+        return False
+    bare, strings = re.subn(_STRING, b"", line, count=MAX_FRAME_VALUES)
+    return strings == MAX_FRAME_VALUES or values(bare) > MAX_FRAME_VALUES
+
+
 def parse(line: bytes) -> Json | BadFrame:
+    if len(line) > MAX_FRAME_VALUES and _is_crowded(line):
+        why = f"The request holds over {MAX_FRAME_VALUES:,} values. Send less at a time."
+        return BadFrame(_salvage_id(line), INVALID_REQUEST, why)
     try:
         frame: Any = from_json(line.removeprefix(b"\xef\xbb\xbf"), cache_strings="keys")
     except ValueError as error:

@@ -21,6 +21,7 @@ _COMPRESSED = (
     *(b"\x04\x22\x4d\x18", b"\x1f\x9d", b"x\x01", b"x\x9c", b"x\xda", b"PACK\0"),
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+_WIDE_TEXT = rb"\0[ -~]\0{1,3}[ -~]\0{1,3}[ -~]\0"
 _TEXT_RUN = r"[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufffd]{7,}"
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined", "utf-7")
 
@@ -129,13 +130,15 @@ def _is_secret(text: str, masks: Masks) -> bool:
 def holds_secrets(data: bytes, masks: Masks) -> bool:
     # A NUL separates strings in a binary file, but pads letters in UTF-16.
     apart = data.replace(b"\0", b"\n")
-    if not any(_is_secret(view, masks) for view in (*_views(data), apart.decode("latin-1"))):
-        return False
     if not (data.startswith(_NOISY_MARKS) and b"\0" in data):
-        return True
+        return any(_is_secret(view, masks) for view in (*_views(data), apart.decode("latin-1")))
+    forms = [apart, data.replace(b"\0", b"")] if re.search(_WIDE_TEXT, data) else [apart]
     # Megabytes of noise spell `pwd=` by chance. In a picture or a sound, only text counts.
-    texts = (part.decode(errors="replace") for part in (apart, data.replace(b"\0", b"")))
-    return any(_is_secret("\n".join(re.findall(_TEXT_RUN, text)), masks) for text in texts)
+    return any(
+        _is_secret(form.decode("latin-1"), masks)
+        and _is_secret("\n".join(re.findall(_TEXT_RUN, form.decode(errors="replace"))), masks)
+        for form in forms
+    )
 
 
 def as_bytes(place: Place, masked: str, present: Text, masks: Masks) -> bytes:

@@ -124,7 +124,7 @@ class Child:
 
 def _parse(line: bytes) -> Json | BadFrame:
     frame = frames.parse(line)
-    if isinstance(frame, BadFrame):
+    if isinstance(frame, BadFrame) and frame.code == frames.PARSE_ERROR:
         # Bytes that are not UTF-8, or half an emoji from a string that was cut short.
         with suppress(ValueError, RecursionError):
             lenient = json.loads(line.decode(errors="replace"), strict=False)
