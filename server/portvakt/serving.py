@@ -69,10 +69,9 @@ def over_stdio(
         async with runtime:
             server, changes = build_server(runtime, lambda _: caller)
             desktop.attach(runtime)
-            upstreams = mounted(runtime, server, changes, lambda _: caller, wrapped, one_host=True)
-            async with upstreams as forward:
+            async with mounted(runtime, server, changes, lambda _: caller, wrapped, one_host=True):
                 started()
-                await serve_stdio(server, runtime, caller, descriptors, forward)
+                await serve_stdio(server, runtime, caller, descriptors)
             if caller.kind == "token":
                 await runtime.ledger.commit(lambda it: tokens.close(it, caller), sync=True)
 

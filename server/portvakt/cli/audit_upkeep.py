@@ -28,6 +28,10 @@ def erase(customer: str | None, before: float | None, yes: bool) -> None:
     log = shared.audit_log()
     erased = erasing.erase(log, customer=customer, before=before)
     say(f"Erased the contents of {count(erased, 'record')} {what}.")
+    if before is not None and log.database.read(
+        lambda it: it.row("SELECT 1 FROM actions WHERE finished IS NULL AND created < ?", (before,))
+    ):
+        say("Calls that still wait were kept. `portvakt approvals` lists them, to cancel.")
     if (evidence := log.home.root / "evidence").exists():
         say(f"The damaged logs in {evidence} were not touched.")
 
@@ -39,10 +43,12 @@ def rotate() -> None:
 
 
 @click.command()
-def recover() -> None:
+@yes_option
+def recover(yes: bool) -> None:
     """Keep a damaged log as evidence, and start a new one. Stop the servers first."""
     from portvakt.audit import recovery
 
+    confirm("Start a new log, if this one is damaged?", yes or not sys.stdin.isatty())
     recovered = recovery.recover(Home.find())
     if recovered is None:
         say("The log verifies, so nothing was changed.")

@@ -40,9 +40,19 @@ async def look(call: Call) -> Reply:
 
 async def _tag(call: Call, result: Result) -> Tagged:
     outcome = "failed" if result.is_error else "done"
-    if len(result.text) > _LARGE_RESULT:
+    if len(result.text) + sum(len(it.get("text") or "") for it in result.blocks) > _LARGE_RESULT:
         return await anyio.to_thread.run_sync(Tagged, call, result, outcome)
     return Tagged(call, result, outcome)
+
+
+async def _tag_or_withhold(call: Call, result: Result) -> Tagged:
+    """A change that has run is done, even if its result cannot be shown."""
+    try:
+        return await _tag(call, result)
+    except PortvaktError as error:
+        text = f"The call ran, but its result is withheld. {error}"
+        kept = Result(text, trust=Trust.OWN, receipt=result.receipt, is_error=result.is_error)
+        return await _tag(call, kept)
 
 
 def explain(call: Call, error: PortvaktError) -> tuple[Reply, Tagged | None]:
@@ -58,6 +68,10 @@ def explain(call: Call, error: PortvaktError) -> tuple[Reply, Tagged | None]:
     tagged = Tagged(call, Result(error.quoted, trust=trust, origins=origins), outcome)
     tagged.reply.text = f"{text}\n{tagged.reply.text}"
     return tagged.reply, tagged
+
+
+def has_large_snapshots(call: Call) -> bool:
+    return sum(map(len, call.plan.snapshots.values())) > _LARGE_RESULT
 
 
 def prepare(transaction: Transaction, call: Call, action: Action) -> None:
@@ -80,7 +94,8 @@ async def change(call: Call, action: Action) -> Reply:
     outcome: Tagged | PortvaktError = unsure("The host cancelled the call while it ran.")
     try:
         with anyio.CancelScope(shield=not (harmless or call.tool.cancellable)):
-            outcome = await _tag(call, await call.tool.apply(call.plan, call.context))
+            tag = _tag if harmless else _tag_or_withhold
+            outcome = await tag(call, await call.tool.apply(call.plan, call.context))
     except PortvaktError as error:
         outcome = error
     except Exception:

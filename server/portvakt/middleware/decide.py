@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from portvakt.actions import action as actions
 from portvakt.actions import budgets, grants, repeats
 from portvakt.actions.action import Action, Details, Stage
-from portvakt.middleware.act import prepare
+from portvakt.middleware.act import has_large_snapshots, prepare
 from portvakt.middleware.call import Call
 from portvakt.middleware.identify import check_standing
 from portvakt.middleware.record import LARGE_ARGUMENT, digest, digest_once, opening, report_alerts
@@ -114,7 +114,8 @@ async def admit(call: Call, mark: str) -> Action:
 
     # A preview can be costly, so it is made only once the call turns out to need one.
     preview = None
-    while not (action := await call.ledger.commit(partial(attempt, preview=preview), sync=True)):
+    commit = partial(call.ledger.commit, sync=True, slow=has_large_snapshots(call))
+    while not (action := await commit(partial(attempt, preview=preview))):
         preview = await preview_of(call)
     return action
 

@@ -175,7 +175,8 @@ async def record(call: Call, reply: Reply, more: Json, tagged: Tagged | None = N
         body |= closing(tagged)
         customers = tagged.result.customers
     if (name := _tool_name(call)) != call.request.tool:
-        body["requested_tool"] = _loggable(call.request.tool, call, "", 0)
+        requested = call.configuration.masks.mask(call.request.tool[:LARGE_ARGUMENT])
+        body["requested_tool"] = requested[:_BEGINNING]
     entry = Record(
         call.id, "call", call.session.agent, name, call.rule, reply.outcome, body, customers
     )

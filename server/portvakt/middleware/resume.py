@@ -1,5 +1,6 @@
 """Actions that have waited: planned and decided again, then applied once, or reconciled."""
 
+import json
 import logging
 from typing import TYPE_CHECKING
 
@@ -77,11 +78,14 @@ def _has_its_turn(transaction: Transaction, action: Action) -> bool:
     targets = set(action.details.targets)
     if not targets:
         return True
+    # Only to spare parsing a long backlog: the exact check follows.
+    named = [json.dumps(target) for target in targets]
+    mentions = " OR ".join(["replace(details, ?, '') != details"] * len(named))
     earlier = actions.select(
         transaction,
         "finished IS NULL AND deployment = ? AND state = 'staged' AND number < ? AND NOT EXISTS"
-        " (SELECT 1 FROM freezes WHERE freezes.agent = actions.agent)",
-        (action.deployment, action.number),
+        f" (SELECT 1 FROM freezes WHERE freezes.agent = actions.agent) AND ({mentions})",
+        (action.deployment, action.number, *named),
     )
     ahead = [it for it in earlier if targets.intersection(it.details.targets)]
     # Mail that waits for its server holds up later mail, but not a refund.
@@ -119,7 +123,9 @@ async def _run(runtime: "Runtime", action: Action) -> None:
         if seal(call) != action.details.seal:
             raise DeniedError("What it would change is no longer as it was.")
         with anyio.CancelScope(shield=True):
-            started = await runtime.ledger.commit(lambda t: _start(t, call), sync=True)
+            started = await runtime.ledger.commit(
+                lambda t: _start(t, call), sync=True, slow=act.has_large_snapshots(call)
+            )
     except (StoreError, MovedOnError):
         raise
     except PortvaktError as error:

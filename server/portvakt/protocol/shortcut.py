@@ -1,32 +1,28 @@
 """Plain calls go from the pipe straight to the guards.
 
 The SDK's dispatch costs as much as all the guards together, and a read that cannot be held needs
-nothing from it. Nor does a wrapped call after a handshake. The SDK still opens the connection, and
+nothing from it. Nor does any other call after a handshake. The SDK still opens the connection, and
 takes every other request. Only a call in a form that it has already accepted on this connection
 comes this way.
 """
 
-from collections.abc import Callable, Coroutine
 from typing import Any
 
 from mcp_types import CLIENT_INFO_META_KEY, SERVER_INFO_META_KEY
 
 from portvakt.middleware.call import Request
+from portvakt.protocol.direct import Direct, Work
 from portvakt.runtime import Runtime
 from portvakt.sessions.session import Caller
 from portvakt_policies.vocabulary import Json
 
 _RESERVED = "io.modelcontextprotocol/"
 _PLAIN_PARAMS = frozenset({"name", "arguments", "_meta"})
-Work = Coroutine[Any, Any, Json]
-"""Gives a response's `result` or `error`."""
-Forward = Callable[[Json], Work | None]
-"""Takes a well-formed call, if it is for a wrapped tool."""
 
 
 class Shortcut:
-    def __init__(self, runtime: Runtime, caller: Caller, forward: Forward) -> None:
-        self._runtime, self._caller, self._forward = runtime, caller, forward
+    def __init__(self, runtime: Runtime, caller: Caller, direct: Direct) -> None:
+        self._runtime, self._caller, self._direct = runtime, caller, direct
         self._envelope: Json | None = None
         self._client = ""
         self._stamp: Json = {}
@@ -61,7 +57,7 @@ class Shortcut:
         ):
             if name in self._runtime.configuration.never_held:
                 return self._read(Request(self._caller, name, arguments, self._client))
-            return self._forward(frame)
+            return self._direct.take(frame)
         return None
 
     async def _read(self, request: Request) -> Json:

@@ -15,9 +15,10 @@ from pydantic import ValidationError
 
 from portvakt.middleware.call import Request
 from portvakt.protocol import frames
+from portvakt.protocol.direct import Direct, Work
 from portvakt.protocol.frames import BadFrame
 from portvakt.protocol.pipes import Input, Output
-from portvakt.protocol.shortcut import Forward, Shortcut, Work
+from portvakt.protocol.shortcut import Shortcut
 from portvakt.runtime import Runtime
 from portvakt.sessions.session import Caller
 from portvakt_policies.vocabulary import Json
@@ -30,10 +31,10 @@ class Stdio:
     """Both of the streams that the SDK's server wants."""
 
     def __init__(
-        self, runtime: Runtime, caller: Caller, descriptors: tuple[int, int], forward: Forward
+        self, runtime: Runtime, caller: Caller, descriptors: tuple[int, int], direct: Direct
     ) -> None:
         self._runtime, self._caller = runtime, caller
-        self._shortcut = Shortcut(runtime, caller, forward)
+        self._shortcut = Shortcut(runtime, caller, direct)
         self._splitter = frames.Splitter()
         self._lines: deque[bytes | BadFrame] = deque()
         self._for_the_sdk: deque[SessionMessage] = deque()
@@ -183,10 +184,11 @@ async def serve_stdio(
     runtime: Runtime,
     caller: Caller,
     descriptors: tuple[int, int],
-    forward: Forward = lambda frame: None,
 ) -> None:
     """Serve until the input ends, or a signal asks us to stop."""
-    stdio = Stdio(runtime, caller, descriptors, forward)
+    direct = Direct(runtime, caller)
+    server.middleware.append(direct.learn)
+    stdio = Stdio(runtime, caller, descriptors, direct)
     if sys.platform != "win32":
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, stdio.end)

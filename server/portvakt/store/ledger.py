@@ -1,6 +1,7 @@
 """The store, as the event loop uses it: never waiting there, and sharing commits."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,6 +15,7 @@ from portvakt_policies.errors import PortvaktError
 _MAX_BATCH = 64
 _MAX_DEFERRED = 32
 _IDLE_TURNS = 3
+_QUICK_SECONDS = 0.003
 
 
 class _Job(NamedTuple):
@@ -29,6 +31,7 @@ class Ledger:
         self.log = log
         self.in_flight = 0
         """Requests that the transport has taken in and not answered: company worth waiting for."""
+        self._syncs_are_quick = False
         self._queue: list[_Job] = []
         self._deferred: list[Callable[[Transaction], None]] = []
         self._flushing: asyncio.Task[None] | None = None
@@ -52,12 +55,14 @@ class Ledger:
 
         Once called, it is committed even if the caller is cancelled.
         """
-        slow = slow or sync or not self.database.local
-        if not slow and self._draining is None and self.in_flight < 2:
+        slow = slow or not self.database.local
+        alone = self._draining is None and self.in_flight < 2
+        if alone and not slow and (not sync or self._syncs_are_quick):
             try:
-                return self.log.transact(work, sync=False, wait=False)
+                return self._timed(work, sync, wait=False)
             except BusyError:
                 pass
+        slow = slow or sync
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._queue.append(_Job(work, slow, sync, done))
         if self._draining is None:
@@ -138,5 +143,15 @@ class Ledger:
                 pass
         sync = any(job.sync for job in batch)
         return await asyncio.get_running_loop().run_in_executor(
-            self._writer, lambda: self.log.transact(work, sync=sync)
+            self._writer, self._timed, work, sync
         )
+
+    def _timed(self, work: Callable[[Transaction], T], sync: bool, wait: bool = True) -> T:
+        """On a disk that syncs about as fast as a thread wakes, a lone call skips the thread."""
+        if not sync:
+            return self.log.transact(work, sync=False, wait=wait)
+        started = time.monotonic()
+        try:
+            return self.log.transact(work, sync=True, wait=wait)
+        finally:
+            self._syncs_are_quick = time.monotonic() - started < _QUICK_SECONDS

@@ -81,7 +81,11 @@ class ChangeTool(FileTool[ModelT, WorkT]):
             with disk.explained("Nothing was changed"):
                 return self.prepare(arguments)
 
-        return await self.patiently(prepare)
+        return prepare() if self.is_quick(arguments) else await self.patiently(prepare)
+
+    def is_quick(self, arguments: ModelT) -> bool:
+        """Whether planning costs other calls less than a hop to a thread costs this one."""
+        return False
 
     async def apply(self, plan: Plan[WorkT], context: Context) -> Result:
         with disk.explained("Nothing was changed"):

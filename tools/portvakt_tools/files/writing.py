@@ -19,6 +19,7 @@ from portvakt_tools.files.places import Place, printable
 from portvakt_tools.typed import Arguments
 
 _NOTHING = Text("", "")
+_INLINE_BYTES = 32 * 1024
 
 
 @dataclass(slots=True)
@@ -38,6 +39,14 @@ class Rewrite:
 class _RewriteTool(ChangeTool[PathT, Rewrite]):
     def paths(self, arguments: PathT) -> tuple[str, ...]:
         return (arguments.path,)
+
+    def is_small(self, path: str, added: int) -> bool:
+        if added > _INLINE_BYTES or not self.drives.is_local(path):
+            return False
+        try:
+            return os.stat(self.places.locate(path).real).st_size <= _INLINE_BYTES
+        except OSError:
+            return True
 
     def planned(self, work: Rewrite, verb: str, overwrites: str = "") -> Plan[Rewrite]:
         place, found = work.place, work.found
@@ -100,6 +109,9 @@ class WriteFile(_RewriteTool[WriteArguments]):
 
     def definition(self) -> Json:
         return change_annotations(destructive=True, idempotent=True)
+
+    def is_quick(self, arguments: WriteArguments) -> bool:
+        return self.is_small(arguments.path, len(arguments.content))
 
     def prepare(self, arguments: WriteArguments) -> Plan[Rewrite]:
         place = self.places.locate(arguments.path)
@@ -165,6 +177,10 @@ class EditFile(_RewriteTool[EditArguments]):
 
     def definition(self) -> Json:
         return change_annotations(destructive=True, idempotent=False)
+
+    def is_quick(self, arguments: EditArguments) -> bool:
+        size = sum(len(edit.oldText) + len(edit.newText) for edit in arguments.edits)
+        return len(arguments.edits) <= 10 and self.is_small(arguments.path, size)
 
     def prepare(self, arguments: EditArguments) -> Plan[Rewrite]:
         place = self.places.locate(arguments.path)

@@ -9,7 +9,6 @@ if TYPE_CHECKING:
 
     from portvakt.protocol.changes import Changes
     from portvakt.protocol.server import CallerOf
-    from portvakt.protocol.shortcut import Forward
     from portvakt.protocol.upstream.mounts import Mounts
     from portvakt.runtime import Runtime
     from portvakt.wrapping import Wrapped
@@ -25,12 +24,11 @@ async def mounted(
     *,
     one_host: bool = False,
     wait: bool = False,
-) -> AsyncIterator["Forward"]:
+) -> AsyncIterator[None]:
     """Run the wrapped server, or else the policy's upstreams, and follow the policy as it changes.
 
     Only with `wait` is anything waited for. A worker has no server. With `one_host`, as over
-    stdio, a wrapped server is shown that host's capabilities and roots, and what is yielded
-    takes wrapped calls on the transport's shortcut.
+    stdio, a wrapped server is shown that host's capabilities and roots.
     """
     mounts: Mounts | None = None
 
@@ -51,7 +49,7 @@ async def mounted(
         runtime.on_tools_changed.append(follow_policy)
         if wait and mounts is not None:
             await mounts.started()
-        yield lambda frame: mounts.direct.take(frame) if mounts and mounts.direct else None
+        yield
     finally:
         if follow_policy in runtime.on_tools_changed:
             runtime.on_tools_changed.remove(follow_policy)

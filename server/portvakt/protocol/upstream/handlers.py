@@ -61,10 +61,7 @@ class _Handlers:
         if method == "tools/call":
             if str(params.get("name")) not in self._runtime.configuration.tools:
                 await mounts.started()
-            result = await call_next(ctx)
-            if mounts.direct and not mounts.direct.model and (host := self._host(ctx)).is_live:
-                mounts.direct.model = host
-            return result
+            return await call_next(ctx)
         if method == "tools/list":
             await mounts.recheck()
             await mounts.started()

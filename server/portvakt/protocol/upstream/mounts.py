@@ -12,7 +12,6 @@ from portvakt import pins
 from portvakt.protocol.changes import Changes
 from portvakt.protocol.upstream import catalogue, definitions
 from portvakt.protocol.upstream.catalogue import Catalogue
-from portvakt.protocol.upstream.direct import Direct
 from portvakt.protocol.upstream.facts import Surveyor
 from portvakt.protocol.upstream.relay import Relay
 from portvakt.protocol.upstream.tools import WithheldTool, WrappedTool
@@ -45,7 +44,6 @@ class Mounts:
         self.one_host = one_host and wrapped is not None
         self.upstreams: dict[str, Upstream] = {}
         self.catalogues: dict[str, Catalogue] = {}
-        self.direct = Direct(runtime) if one_host else None
         self._followed: Configuration | None = None
         self._closing: set[asyncio.Task[None]] = set()
 
