@@ -152,11 +152,11 @@ def take_in(
 
 
 def _is_only_a_hint(call: Call, tagged: Tagged, reading: Reading) -> bool:
-    """A clean file, read at a desk by an agent that cannot send text. It only informs approvers."""
+    """Clean text, read at a desk by an agent that cannot send text. It only informs approvers."""
     decides = call.access.sends_text or reading.authors or reading.bound or reading.suspicious
     erasable = call.session.customer or tagged.result.customers
-    is_plain = reading.trust is Trust.SHARED and len(reading.text) < _LARGEST_HINT
-    return is_plain and call.session.kind == "local" and not (decides or erasable)
+    is_small = len(reading.text) < _LARGEST_HINT
+    return is_small and call.session.kind == "local" and not (decides or erasable)
 
 
 def report_alerts(transaction: Transaction, call: Call) -> None:
@@ -174,6 +174,8 @@ async def record(call: Call, reply: Reply, more: Json, tagged: Tagged | None = N
     if tagged is not None:
         body |= closing(tagged)
         customers = tagged.result.customers
+    else:
+        body["result"] = {"digest": digest(reply.text), "summary": reply.text[:_SUMMARY]}
     if (name := _tool_name(call)) != call.request.tool:
         requested = call.configuration.masks.mask(call.request.tool[:LARGE_ARGUMENT])
         body["requested_tool"] = requested[:_BEGINNING]
