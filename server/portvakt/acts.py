@@ -6,7 +6,4 @@ from portvakt_policies.vocabulary import Json
 
 
 def record_act(transaction: Transaction, act: str, agent: str, body: Json) -> None:
-    customers = (body["customer"],) if body.get("customer") else ()
-    transaction.records.append(
-        Record(new_call_id(), "admin", agent, act, "operator", "done", body, customers)
-    )
+    transaction.records.append(Record(new_call_id(), "admin", agent, act, "operator", "done", body))

@@ -4,6 +4,7 @@ import os
 import time
 from dataclasses import dataclass, field
 
+from portvakt.state import os_user
 from portvakt_policies.vocabulary import Json
 
 
@@ -32,10 +33,4 @@ class Record:
 
 def operator_record(act: str, body: Json) -> Record:
     """An act of the person who runs this process."""
-    import getpass
-
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):
-        user = "unknown"  # A container's user id may have no name.
-    return Record(new_call_id(), "admin", "", act, "", "done", {"user": user, **body})
+    return Record(new_call_id(), "admin", "", act, "", "done", {"user": os_user(), **body})
